@@ -1,6 +1,5 @@
 """Tables held in memory, in partitions of any size, and short ways to train on them."""
 
-import io
 import json
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -20,7 +19,7 @@ from oddsmith.classifier.validation import cross_validation
 from oddsmith.embedding.encoder import Embeddings
 from oddsmith.embedding.source import EncoderId, EncoderSource
 from oddsmith.engine.threads import LocalResources, MemoryBudget, ThreadedPartitions
-from oddsmith.tabular.ingest.table import read_table
+from oddsmith.tabular.ingest.table import read_in_memory
 from oddsmith.tabular.options import Limits, ReadOptions
 from tests.tabular.tables import read
 
@@ -62,8 +61,8 @@ def on_threads(chunks, threads=1, memory=2**30, **encoders):
 @lru_cache(256)
 def _read_csv(text, types):
     """Reading a small table takes longer than training on it, and the laws read each one many times."""
-    batches, options = [], ReadOptions(format="csv", delimiter=",", header=True, types=types)
-    summary = read_table(io.BytesIO(text.encode()), options, Limits(), batches.append, lambda _: None)
+    options = ReadOptions(format="csv", delimiter=",", header=True, types=types)
+    summary, batches = read_in_memory(text.encode(), options, Limits())
     return summary.columns, pa.Table.from_batches(batches)
 
 

@@ -1,13 +1,12 @@
 """Reads a file in a test, with no server."""
 
-import io
 from dataclasses import dataclass
 
 import pytest
 
 from oddsmith.errors import InvalidInputError
 from oddsmith.tabular.export import to_rows
-from oddsmith.tabular.ingest.table import TableSummary, read_table
+from oddsmith.tabular.ingest.table import TableSummary, read_in_memory
 from oddsmith.tabular.options import Limits, ReadOptions
 
 USUAL_LIMITS = Limits()
@@ -47,9 +46,7 @@ class Table:
 
 def read(file, limits=USUAL_LIMITS, **options):
     data = file.encode() if isinstance(file, str) else file
-    chunks = []
-    summary = read_table(io.BytesIO(data), ReadOptions(**options), limits, chunks.append, lambda share: None)
-    return Table(summary, chunks)
+    return Table(*read_in_memory(data, ReadOptions(**options), limits))
 
 
 def read_column(cells, delimiter=",", **options):

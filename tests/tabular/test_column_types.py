@@ -1,6 +1,5 @@
 """Every column type must keep these laws. A new type adds one line to `CELLS`."""
 
-import io
 import json
 from dataclasses import replace
 
@@ -11,7 +10,7 @@ from oddsmith.errors import InvalidInputError
 from oddsmith.tabular.column_types.registry import COLUMN_TYPES, type_of, type_of_cells
 from oddsmith.tabular.conform import as_cells, as_levels
 from oddsmith.tabular.export import csv_stream, to_rows
-from oddsmith.tabular.ingest.table import read_table
+from oddsmith.tabular.ingest.table import read_in_memory
 from oddsmith.tabular.ipc import from_ipc, narrowed, to_ipc, widened
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.profiler import Profiler
@@ -28,10 +27,7 @@ CELLS = {
 
 
 def upload(content, name):
-    chunks = []
-    options = ReadOptions(types=f"x:{name}")
-    table = read_table(io.BytesIO(content), options, Limits(), chunks.append, lambda share: None)
-    (batch,) = chunks
+    table, (batch,) = read_in_memory(content, ReadOptions(types=f"x:{name}"), Limits())
     return table, batch
 
 

@@ -31,7 +31,7 @@ from oddsmith.errors import DataWarning, InvalidInputError, quoted
 from oddsmith.tabular.column_types.number import json_number
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.formats.parquet import READ_AS, block_cells
-from oddsmith.tabular.ingest.table import TableSummary, read_table
+from oddsmith.tabular.ingest.table import TableSummary, read_in_memory
 from oddsmith.tabular.names import unique_names
 from oddsmith.tabular.options import Limits, ReadOptions, option_text
 from oddsmith.tabular.schema import Column
@@ -182,12 +182,12 @@ def read_frame(
         arrays.append(cells)
     # Only strings gain enough from a dictionary to repay its making, in a file that is read at once.
     strings = [each.name for each in fields if each.type in (pa.string(), pa.large_string())]
-    file, chunks = io.BytesIO(), list[pa.RecordBatch]()
+    file = io.BytesIO()
     table = pa.table(arrays, schema=pa.schema(fields))
     pq.write_table(table, file, use_dictionary=strings, compression="none", write_statistics=False)
     # If a column is given two types, the later one holds, so the user's come last.
     options = replace(options, format="parquet", types=f"{option_text(vectors)},{options.types or ''}")
-    return read_table(file, options, Limits(), chunks.append, lambda _: None), chunks
+    return read_in_memory(file.getvalue(), options, Limits())
 
 
 def read_by_rules(column: Column, cells: pa.Array, first_row: int) -> pa.Array:

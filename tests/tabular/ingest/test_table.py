@@ -10,9 +10,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from oddsmith.errors import TooLargeError
-from oddsmith.tabular.ingest.chunks import chunk_count, rechunk
+from oddsmith.tabular.ingest.chunks import Chunker
 from oddsmith.tabular.ingest.table import read_table
 from oddsmith.tabular.options import Limits, ReadOptions
+from oddsmith.tabular.schema import Column
 from tests.tabular.tables import read
 
 LARGE = "x,y\n" + "".join(f"{row},{'ab'[row // 25_000]}\n" for row in range(45_000))
@@ -24,38 +25,47 @@ def parquet(**columns):
     return file.getvalue()
 
 
-def test_chunks_are_equal_and_the_same_from_any_format():
+def test_chunks_are_the_same_from_any_format():
     table = read(LARGE)
     assert [chunk["y"].dictionary.to_pylist() for chunk in table.chunks] == [["a"], ["a", "b"], ["b"]]
-    assert [len(chunk) for chunk in table.chunks] == [15_000] * 3
+    assert [len(chunk) for chunk in table.chunks] == [20_000, 12_500, 12_500]
     assert read(json.dumps(table.rows)).chunks == table.chunks
     assert read(parquet(x=table.cells("x"), y=table.cells("y"))).chunks == table.chunks
 
 
+def chunk_sizes(batches, kind):
+    chunker, sizes = Chunker([Column(str(at), kind) for at in range(batches[0].num_columns)]), []
+    for batch in batches:
+        chunker.add(batch)
+        sizes += [sum(map(len, pieces)) for pieces in chunker.cut(is_end=batch is batches[-1])]
+    return sizes
+
+
 @pytest.mark.parametrize(
-    ("rows", "columns", "text", "count"),
-    [
-        (150, 5, 0, 1),
-        (10**6, 50, 0, 50),
-        (10**8, 2, 0, 400),
-        (2000, 10_000, 0, 4),
-        (10_000, 2, 18 * 10**6, 5),
-    ],
+    ("rows", "columns", "sizes"),
+    [(150, 5, [150]), (30_001, 2, [15_001, 15_000]), (10**5, 50, [20_000] * 5), (2000, 4000, [500] * 4)],
 )
-def test_chunk_counts(rows, columns, text, count):
-    assert chunk_count(rows, columns, text) == count
+def test_chunk_sizes(rows, columns, sizes):
+    assert chunk_sizes([pa.record_batch([np.zeros(rows)] * columns, [""] * columns)], "number") == sizes
 
 
-def test_long_strings_that_crowd_together_cut_a_chunk(monkeypatch):
-    monkeypatch.setattr("oddsmith.tabular.ingest.chunks._MOST_STRING_BYTES", 10)
-    batch = pa.record_batch({"text": ["x" * 6] * 4 + ["y"] * 8})
+def test_a_long_table_has_few_chunks():
+    sizes = chunk_sizes([pa.record_batch({"x": np.zeros(10**6)}) for _ in range(5)], "number")
+    assert (sum(sizes), sizes[0], max(sizes)) == (5 * 10**6, 20_000, 250_000)
+    assert len(sizes) < 65
+
+
+@pytest.mark.parametrize(("kind", "length"), [("text", 5), ("category", 104)])
+def test_long_strings_that_crowd_together_cut_a_chunk(monkeypatch, kind, length):
+    monkeypatch.setattr("oddsmith.tabular.ingest.chunks._CHUNK_BYTES", 20)
+    batch = pa.record_batch({"x": ["x" * length] * 8 + [None] * 8})
     for batches in ([batch], [batch[:1], batch[1:7], batch[7:]]):
-        assert [len(chunk) for chunk in rechunk(batches, 12, 2)] == [2, 2, 2, 6]
+        assert chunk_sizes(batches, kind) == [2, 2, 2, 10]
 
 
 def test_progress_rises_to_one_and_can_cancel():
     shares = []
-    read_table(io.BytesIO(LARGE.encode()), ReadOptions(), Limits(), lambda chunk: None, shares.append)
+    read_table(io.BytesIO(LARGE.encode()), ReadOptions(), Limits(), {}, shares.append)
     assert shares == sorted(shares)
     assert shares[-1] == 1
 
@@ -63,7 +73,7 @@ def test_progress_rises_to_one_and_can_cancel():
         raise InterruptedError
 
     with pytest.raises(InterruptedError):
-        read_table(io.BytesIO(LARGE.encode()), ReadOptions(), Limits(), lambda chunk: None, cancel)
+        read_table(io.BytesIO(LARGE.encode()), ReadOptions(), Limits(), {}, cancel)
 
 
 @pytest.mark.slow

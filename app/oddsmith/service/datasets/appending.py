@@ -118,7 +118,7 @@ def appended(
         new = new.dataset
     old, matched = parent.dataset, AppendedRows(parent.dataset, new, key, absent or {})
     replacement = _KeyedReplacement(old, matched) if matched.key else None
-    builder = DatasetBuilder(attempt, matched.columns, old.row_count + new.row_count, old)
+    builder = DatasetBuilder(attempt, matched.columns, old)
     for chunk in range(len(old.chunks)):
         builder.take(chunk, replacement.keeps_old[chunk] if replacement else None)
     kept = builder.row_count

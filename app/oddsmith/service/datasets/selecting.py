@@ -41,7 +41,7 @@ def _select(payload: RefPayload[SelectRequest], attempt: Attempt) -> None:
             f"None of the {source.row_count:,} rows is selected, and a dataset needs at least one. "
             'Check "where", "fraction" and "invert".',
         )
-    builder = DatasetBuilder(attempt, columns, int(chosen.sum()), source)
+    builder = DatasetBuilder(attempt, columns, source)
     for chunk, rows in enumerate(np.split(chosen, np.cumsum(source.chunk_sizes)[:-1])):
         builder.take(chunk, rows)
         attempt.progress((chunk + 1) / len(source.chunks))

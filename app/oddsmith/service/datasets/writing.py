@@ -11,7 +11,6 @@ from operator import attrgetter
 from typing import IO
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from sqlalchemy import Connection
 
 from oddsmith.engine.arrays import Bools
@@ -26,7 +25,7 @@ from oddsmith.service.jobs.attempt import Attempt
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.conform import as_cells
 from oddsmith.tabular.formats.base import ReadAs
-from oddsmith.tabular.ingest.chunks import TEXT_IN_CHUNK, as_chunk, rechunk, rows_in_chunk
+from oddsmith.tabular.ingest.chunks import Chunker, as_chunk
 from oddsmith.tabular.ingest.table import TableSummary, capped_warnings, read_table
 from oddsmith.tabular.ipc import to_ipc
 from oddsmith.tabular.options import Limits, ReadOptions
@@ -131,13 +130,26 @@ class DatasetWriter:
         return DatasetDraft(self._content, dataset, replace(table, profiler=None), owners)
 
 
+class _FileChunks:
+    """_FileChunks stores a file's chunks in a draft. One that `clear` leaves behind ends with the job."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self.writer, self.chunks = DatasetWriter(attempt), dict[int, Chunk]()
+
+    def __setitem__(self, number: int, batch: pa.RecordBatch) -> None:
+        self.chunks[number] = self.writer.chunks.store(number, batch)
+
+    def clear(self) -> None:
+        if self.chunks:
+            self.writer, self.chunks = DatasetWriter(self._attempt), {}
+
+
 def read_file(attempt: Attempt, file: IO[bytes], options: ReadOptions, progress: Progress) -> DatasetDraft:
-    writer, chunks = DatasetWriter(attempt), list[Chunk]()
-
-    def store(batch: pa.RecordBatch) -> None:
-        chunks.append(writer.chunks.store(len(chunks), batch))
-
-    table = read_table(file, options, Limits(max_bytes=attempt.settings.max_upload_bytes), store, progress)
+    store, settings = _FileChunks(attempt), attempt.settings
+    limits = Limits(max_bytes=settings.max_upload_bytes)
+    table = read_table(file, options, limits, store, progress, settings.job_threads)
+    writer, chunks = store.writer, [store.chunks[number] for number in sorted(store.chunks)]
     saved = None if table.profiler is None else writer.chunks.save(table.profiler, len(chunks))
     return writer.draft(table, chunks, saved)
 
@@ -145,13 +157,13 @@ def read_file(attempt: Attempt, file: IO[bytes], options: ReadOptions, progress:
 class DatasetBuilder:
     """A DatasetBuilder makes a dataset from chunks of `source` and from new rows, which it takes in order.
 
-    `rows` estimates the final row count. Small chunks would slow every later fit, so new rows are merged with
-    each small chunk before them that has fewer than twice as many rows. As in a log-structured merge tree, a
-    row is then rewritten only O(log n) times.
+    Small chunks would slow every later fit, so new rows are merged with each small chunk before them that has
+    fewer than twice as many rows. As in a log-structured merge tree, a row is then rewritten only O(log n)
+    times.
     """
 
     def __init__(
-        self, attempt: Attempt, columns: Sequence[Column], rows: int, source: StoredDataset | None = None
+        self, attempt: Attempt, columns: Sequence[Column], source: StoredDataset | None = None
     ) -> None:
         self._writer = DatasetWriter(attempt)
         self._columns, self._source = columns, source
@@ -159,11 +171,10 @@ class DatasetBuilder:
         self._stored = {column.name: column for column in source.columns} if source else {}
         self._may_share = _layout(columns) == _layout(self._stored.values())
         self._width = row_width(columns)
-        self._usual_rows = rows_in_chunk(rows, self._width)
         self._chunks: list[Chunk] = []
         self._borrowed: dict[Chunk, int] = {}
-        self._pending: list[pa.RecordBatch] = []
-        self._pending_rows = self._pending_text = self.row_count = 0
+        self._pending = Chunker(columns)
+        self.row_count = 0
 
     def take(self, chunk: int, rows: Bools | None = None) -> None:
         """Add one of the source's chunks, or the `rows` of it. A whole chunk is shared, and not copied."""
@@ -173,7 +184,7 @@ class DatasetBuilder:
             self._store_pending()
             self._chunks.append(stored)
             self._borrowed[stored] = chunk
-            self.row_count += stored.rows
+            self.row_count = self._pending.rows_before = self.row_count + stored.rows
         elif rows is None or rows.any():
             batch = self._source.load(chunk, self._names)
             kept = batch if is_whole else batch.filter(rows)
@@ -190,9 +201,9 @@ class DatasetBuilder:
         self.row_count += len(batch)
         Limits().check_shape(self.row_count, len(cells))
         Limits().check_cells(self.row_count * self._width)
-        self._hold(len(self._pending), batch)
-        if self._pending_rows >= self._usual_rows or self._pending_text >= TEXT_IN_CHUNK:
-            self._store_pending()
+        self._pending.add(batch)
+        for pieces in self._pending.cut(is_end=False):
+            self._store(pieces, is_small=False)
 
     def draft(self, read_as: ReadAs, warnings: Sequence[DataWarning]) -> DatasetDraft:
         self._store_pending()
@@ -217,28 +228,22 @@ class DatasetBuilder:
         ]
         return pa.RecordBatch.from_arrays(arrays, self._names)
 
-    def _hold(self, place: int, batch: pa.RecordBatch) -> None:
-        self._pending.insert(place, batch)
-        self._pending_rows += len(batch)
-        for column, cells in zip(self._columns, batch.columns, strict=True):
-            if column.type == "text":
-                self._pending_text += pc.sum(pc.binary_length(cells), min_count=0).as_py()
-
     def _store_pending(self) -> None:
-        if not self._pending_rows:
+        if not len(self._pending):
             return
         while self._source is not None and self._chunks and self._should_merge(self._chunks[-1]):
             small = self._source.load(self._borrowed[self._chunks.pop()], self._names)
-            self._hold(0, self._plain(small.columns))
-        fullness = max(self._pending_rows / self._usual_rows, self._pending_text / TEXT_IN_CHUNK)
-        count = min(max(int(fullness), 1), self._pending_rows)
-        for batch in rechunk(self._pending, self._pending_rows, count):
-            chunk = self._writer.chunks.store(len(self._chunks), as_chunk(self._columns, batch))
-            self._chunks.append(chunk._replace(is_small=fullness < 1))
-        self._pending, self._pending_rows, self._pending_text = [], 0, 0
+            self._pending.add(self._plain(small.columns), first=True)
+        is_small = self._pending.fullness < 1
+        for pieces in self._pending.cut(is_end=True):
+            self._store(pieces, is_small=is_small)
+
+    def _store(self, pieces: Sequence[pa.RecordBatch], *, is_small: bool) -> None:
+        chunk = self._writer.chunks.store(len(self._chunks), as_chunk(self._columns, *pieces))
+        self._chunks.append(chunk._replace(is_small=is_small))
 
     def _should_merge(self, chunk: Chunk) -> bool:
-        is_comparable = chunk.rows < 2 * self._pending_rows or chunk.rows * self._width < _FEW_CELLS
+        is_comparable = chunk.rows < 2 * len(self._pending) or chunk.rows * self._width < _FEW_CELLS
         return chunk.is_small and chunk in self._borrowed and is_comparable
 
     def _saved_profiler(self) -> SavedProfiler | None:

@@ -242,7 +242,7 @@ def _with_column(
 ) -> StoredDataset:
     """Write a temporary copy of a dataset, in which this column has these cells."""
     columns = {each.name: each for each in (*dataset.columns, column)}
-    builder = DatasetBuilder(attempt, list(columns.values()), dataset.row_count)
+    builder = DatasetBuilder(attempt, list(columns.values()))
     for batch in dataset.batches():
         own = cells.slice(builder.row_count, len(batch)).combine_chunks()
         builder.add([own if name == column.name else batch[name] for name in columns])

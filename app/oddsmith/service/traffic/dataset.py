@@ -81,7 +81,7 @@ def draft_traffic(
         columns, warnings = layout.columns(target)
         if labelled is None:
             _limit_cells(snapshot.row_count, row_width(columns))
-        builder, done, cut = DatasetBuilder(attempt, columns, snapshot.row_count), 0, Counter[str]()
+        builder, done, cut = DatasetBuilder(attempt, columns), 0, Counter[str]()
         balance, has_outcome = _OutcomeBalance(), list[Bools]()
         predictions = snapshot.prediction_blocks(database, layout)
         for cells, labels in join.labelled(predictions, snapshot.other_ids(database)):

@@ -7,7 +7,7 @@ every prediction that could be theirs (Kitsuregawa, 1983).
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from typing import TypeAlias
+from typing import IO, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.service.traffic.ids import join_keys
-from oddsmith.tabular.ingest.first_pass import Spill
 from oddsmith.tabular.values.arrays import expanded
 
 Block: TypeAlias = list[pa.Array]
@@ -24,6 +23,27 @@ Block: TypeAlias = list[pa.Array]
 PARTITION_BYTES = 16 * 2**20
 _BYTES_A_ROW = 40  # in a hash table, beside its cells
 _MOST_PARTITIONS = 200  # each has three open files
+
+
+class _Spill:
+    """A _Spill writes blocks of rows to a scratch file, and reads them back in order."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._count = 0
+        file.seek(0)
+
+    def add(self, block: Block) -> None:
+        batch = pa.RecordBatch.from_arrays(block, [""] * len(block))
+        with pa.ipc.new_stream(self._file, batch.schema) as writer:
+            writer.write_batch(batch)
+        self._count += 1
+
+    def __iter__(self) -> Iterator[Block]:
+        self._file.seek(0)
+        for _ in range(self._count):
+            (batch,) = pa.ipc.open_stream(self._file)
+            yield batch.columns
 
 
 class OutcomeJoin:
@@ -38,7 +58,7 @@ class OutcomeJoin:
         self.unmatched = 0
         self.unmatched_example = ""
         with tempfile.TemporaryFile() as file:  # their size is known only once all have been read
-            whole, size = Spill(file), 0
+            whole, size = _Spill(file), 0
             for block in outcomes:
                 whole.add(block)
                 size += _size(block)
@@ -73,7 +93,7 @@ class OutcomeJoin:
         for block, *parts in zip(held, *answered, strict=True):
             yield block, _column(parts, 0).take(pc.inverse_permutation(_column(parts, 1)))
 
-    def _look_up(self, outcomes: Spill, asked: Spill) -> Spill:
+    def _look_up(self, outcomes: _Spill, asked: _Spill) -> _Spill:
         """Look up a partition's keys in its outcomes, to turn each (keys, rows) into (labels, rows)."""
         ids, labels, counts = _latest(outcomes)
         keys, answered = join_keys(ids), self._spill()
@@ -98,8 +118,8 @@ class OutcomeJoin:
         parts = (hashes % count).astype(np.uint8)
         return np.split(np.argsort(parts, kind="stable"), np.cumsum(np.bincount(parts, minlength=count))[:-1])
 
-    def _spill(self) -> Spill:
-        return Spill(self._files.enter_context(tempfile.TemporaryFile()))
+    def _spill(self) -> _Spill:
+        return _Spill(self._files.enter_context(tempfile.TemporaryFile()))
 
 
 def _latest(outcomes: Iterable[Block]) -> Block:

@@ -6,7 +6,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar, NoReturn
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.column_types.summary import ColumnSummary
@@ -102,6 +104,10 @@ class ColumnType(ABC):
     def to_chunk(self, cells: pa.Array) -> pa.Array:
         """Return an array of `arrow_type` or `plain_type` in the form that a dataset's chunk stores."""
         return cells
+
+    def load(self, cells: pa.Array) -> NDArray[np.integer] | None:
+        """Return how many bytes each cell counts for in a chunk, or None if all cells are of one size."""
+        return None
 
     def keys(self, column: Column, cells: pa.Array) -> pa.Array:
         """Return a key for each cell, equal for the cells that mean the same.

@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from oddsmith.errors import listed
 from oddsmith.tabular.column_types.base import ScalarType, reads_alike, refuse_reading
@@ -18,6 +19,7 @@ from oddsmith.tabular.options import option_text
 from oddsmith.tabular.schema import Column, Profile, TopLevel
 from oddsmith.tabular.values.arrays import (
     LEVELS,
+    byte_lengths,
     compacted,
     decoded,
     expanded,
@@ -31,6 +33,7 @@ from oddsmith.tabular.values.cells import is_marker, level_key, read_level, read
 
 _TOP_LEVELS = 10
 _COUNTED_LEVELS = 1000
+_SHORT_LEVEL = 64
 
 
 class _CategorySummary(ColumnSummary):
@@ -40,14 +43,17 @@ class _CategorySummary(ColumnSummary):
     common: Mapping[str, int] = {}
     """`common` maps each of the commonest levels to its count, the largest first."""
 
-    def _add_present(self, cells: pa.Array) -> None:
+    def _describe_present(self, cells: pa.Array) -> None:
         counts = level_counts(cells)
         used = np.flatnonzero(counts)
         self.distinct.add_strings(cells.dictionary.take(used), len(cells))
         top = used[np.argsort(-counts[used], kind="stable")[:_COUNTED_LEVELS]]
         levels = cells.dictionary.take(top).to_pylist()
+        self.common = dict(zip(levels, counts[top].tolist(), strict=True))
+
+    def _merge_present(self, later: Self) -> None:
         together = Counter(self.common)
-        together.update(dict(zip(levels, counts[top].tolist(), strict=True)))
+        together.update(later.common)
         self.common = dict(together.most_common(_COUNTED_LEVELS))
 
     def profile(self) -> Profile:
@@ -86,6 +92,13 @@ class CategoryType(ScalarType):
 
     def to_chunk(self, cells: pa.Array) -> pa.Array:
         return compacted(cells) if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
+
+    def load(self, cells: pa.Array) -> NDArray[np.integer] | None:
+        """Count only long levels, which would take much memory once their dictionary is expanded."""
+        levels = cells.dictionary if pa.types.is_dictionary(cells.type) else cells
+        if byte_lengths(levels).max(initial=0) <= _SHORT_LEVEL:
+            return None
+        return np.maximum(byte_lengths(cells) - _SHORT_LEVEL, 0) // 4
 
     def keys(self, column: Column, cells: pa.Array) -> pa.Array:
         if pa.types.is_dictionary(cells.type):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -30,10 +30,12 @@ class _DateSummary(ColumnSummary):
     saved = *ColumnSummary.saved, "earliest", "latest"
     earliest, latest = 2**63, -(2**63)  # Both count microseconds since 1970.
 
-    def _add_present(self, cells: pa.Array) -> None:
+    def _describe_present(self, cells: pa.Array) -> None:
         self.distinct.add_bits(cells.to_numpy().view(np.uint64), len(cells))
-        self.earliest = min(self.earliest, pc.min(cells).value)
-        self.latest = max(self.latest, pc.max(cells).value)
+        self.earliest, self.latest = pc.min(cells).value, pc.max(cells).value
+
+    def _merge_present(self, later: Self) -> None:
+        self.earliest, self.latest = min(self.earliest, later.earliest), max(self.latest, later.latest)
 
     def profile(self) -> Profile:
         if not self.count:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -32,31 +32,29 @@ class _NumberSummary(ColumnSummary):
     minimum, maximum = math.inf, -math.inf
     mean = squares = 0.0
     whole = rises = True
-    _has_zero = False
 
-    def _add_present(self, cells: pa.Array) -> None:
+    def _describe_present(self, cells: pa.Array) -> None:
         values = cells.to_numpy() + 0.0  # Adding 0 turns -0.0 into 0.0.
-        if self._has_zero and not np.count_nonzero(values):  # Most chunks of a sparse table are all 0.
-            self.rises, self.distinct.repeats = False, True
-            return self._merge_moments(len(values), 0.0, 0.0)
-        low, high = float(values.min()), float(values.max())
-        self._has_zero = self._has_zero or 0 in (low, high)
-        self.rises = bool(self.rises and values[0] > self.maximum and (values[1:] > values[:-1]).all())
-        self.minimum, self.maximum = min(self.minimum, low), max(self.maximum, high)
-        self.whole = self.whole and np.array_equal(values, np.trunc(values))
+        self.minimum, self.maximum = low, high = float(values.min()), float(values.max())
+        # The ends rule out nearly every column that does not rise, or is not whole.
+        self.rises = bool(values[0] == low and values[-1] == high and (values[1:] > values[:-1]).all())
+        self.whole = low.is_integer() and high.is_integer() and np.array_equal(values, np.trunc(values))
         seen = values
         if self.whole and high - low < 8 * len(values):  # Counting is then quicker than sorting.
             seen = np.flatnonzero(np.bincount((values - low).astype(np.intp))) + low
         self.distinct.add_bits(seen.view(np.uint64), len(values))
         with np.errstate(over="ignore", invalid="ignore"):
-            mean = float(values.mean())
-            values -= mean
-            return self._merge_moments(len(values), mean, float(np.square(values, out=values).sum()))
+            self.mean = float(values.sum()) / len(values)
+            values -= self.mean
+            self.squares = float(np.einsum("i,i", values, values))
 
-    def _merge_moments(self, count: int, mean: float, squares: float) -> None:
-        """Merge in another group's mean and sum of squared deviations."""
-        share, shift = count / (self.count + count), mean - self.mean
-        self.squares += squares + shift * self.count * share * shift
+    def _merge_present(self, later: Self) -> None:
+        """Merge the ranges, and the means and sums of squared deviations (Chan, Golub and LeVeque, 1979)."""
+        self.rises = self.rises and later.rises and later.minimum > self.maximum
+        self.minimum, self.maximum = min(self.minimum, later.minimum), max(self.maximum, later.maximum)
+        self.whole = self.whole and later.whole
+        share, shift = later.count / (self.count + later.count), later.mean - self.mean
+        self.squares += later.squares + shift * self.count * share * shift
         self.mean += shift * share
 
     def profile(self) -> Profile:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from hashlib import blake2b
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from oddsmith.tabular.schema import Column, Profile
 
 
 class ColumnSummary:
-    """A ColumnSummary counts a column's missing and distinct cells, one chunk at a time.
+    """A ColumnSummary counts a column's missing and distinct cells. Each chunk gets one, and they merge.
 
     `keys` is the column type's method of that name, and `capacity` is the number of hashes to keep.
     """
@@ -26,15 +26,24 @@ class ColumnSummary:
         self.count = self.missing = 0
         self.distinct = _DistinctSketch(capacity)
 
-    def add(self, cells: pa.Array) -> None:
-        self.missing += cells.null_count
-        if present := len(cells) - cells.null_count:
-            self._add_present(cells.drop_null() if cells.null_count else cells)
-            self.count += present
+    def describe(self, cells: pa.Array) -> None:
+        """Fill this new summary from one chunk's cells."""
+        self.missing, self.count = cells.null_count, len(cells) - cells.null_count
+        if self.count:
+            self._describe_present(cells.drop_null() if cells.null_count else cells)
 
-    def _add_present(self, cells: pa.Array) -> None:
-        """Add some cells of which none is missing. `count` does not include them yet."""
+    def _describe_present(self, cells: pa.Array) -> None:
         self.distinct.add_strings(self._keys(self.column, cells), len(cells))
+
+    def merge(self, later: Self) -> None:
+        """Add the summary of the cells that follow these."""
+        if later.count:
+            self._merge_present(later)
+            self.distinct.merge(later.distinct)
+        self.count, self.missing = self.count + later.count, self.missing + later.missing
+
+    def _merge_present(self, later: Self) -> None:
+        """Merge what a subclass keeps. `later` has some cells, which `count` does not include yet."""
 
     def totals(self) -> dict[str, Any]:
         """Return the summary's state as JSON values, without the sketch's hashes."""
@@ -70,18 +79,22 @@ class _DistinctSketch:
     def _add_hashes(self, hashes: NDArray[np.uint64], cells: int) -> None:
         """Add the hashes of some values. `cells` counts the values before any duplicates were dropped."""
         self.repeats |= len(hashes) < cells
-        if len(self.smallest) == self._capacity:
-            hashes = hashes.compress(hashes <= self.smallest[-1])
         self._waiting.append(hashes)
+
+    def merge(self, other: Self) -> None:
+        self.repeats |= other.repeats
+        is_full = len(self.smallest) == self._capacity
+        for hashes in filter(len, (other.smallest, *other._waiting)):
+            self._waiting.append(hashes.compress(hashes <= self.smallest[-1]) if is_full else hashes)
         if sum(map(len, self._waiting)) > self._capacity:
-            self._merge()
+            self._sort()
 
     def hashes(self) -> NDArray[np.uint64]:
         """Return the k smallest hashes, in ascending order."""
-        self._merge()
+        self._sort()
         return self.smallest
 
-    def _merge(self) -> None:
+    def _sort(self) -> None:
         if not self._waiting:
             return
         merged = np.concatenate([self.smallest, *self._waiting])
@@ -106,7 +119,7 @@ class _DistinctSketch:
 
     def estimate(self, cells: int) -> int:
         """Estimate the number of distinct values. It equals `cells`, their total, only if none repeated."""
-        self._merge()
+        self._sort()
         if not self.repeats:
             return cells
         if len(self.smallest) < self._capacity:

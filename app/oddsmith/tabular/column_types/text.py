@@ -4,12 +4,21 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from oddsmith.tabular.column_types.base import ScalarType, reads_alike
 from oddsmith.tabular.column_types.category import CategoryType, conformed_strings
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.values.arrays import decoded, is_blank, map_distinct, null_where, without_spellings
+from oddsmith.tabular.values.arrays import (
+    byte_lengths,
+    decoded,
+    is_blank,
+    map_distinct,
+    null_where,
+    without_spellings,
+)
 from oddsmith.tabular.values.cells import read_text
 
 
@@ -34,3 +43,6 @@ class TextType(ScalarType):
         if stored.type == "text" and reads_alike(stored, wanted):
             return cells
         return conformed_strings(read_text, pa.string(), cells, stored, wanted, first_row)
+
+    def load(self, cells: pa.Array) -> NDArray[np.integer]:
+        return 2 * byte_lengths(cells)  # A text counts double, for the work of tokenising it.

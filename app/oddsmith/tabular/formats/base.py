@@ -1,8 +1,8 @@
 """Define `RawTable`, which every format's reader returns, and the helpers that the readers share."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,9 @@ from oddsmith.tabular.schema import ColumnTypeName
 
 RowBlock = list[pa.Array]
 """A block holds one or more rows, as an array of strings, floats or lists of floats for each column."""
+
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+"""A Mapper works as the built-in `map` does, but may take a few items ahead and work on other threads."""
 
 ReadAs = dict[str, str | int | bool | None]
 """ReadAs says what was detected about a file, such as its format. Replies show it as `read_as`."""
@@ -69,6 +72,11 @@ class RawTable:
     """`day_first` holds the order of day and month of each date column that declares one."""
     left_out: set[int] = field(default_factory=set)
     """`left_out` holds the columns that turned out to be of no use, such as binary data."""
+
+    # Whoever takes the blocks may set these two, so that the reader can make them sooner.
+    map: Mapper = map
+    plain_types: Mapping[int, pa.DataType] = field(default_factory=dict)
+    """These columns have held only plain numbers, of these types. A block may give them as floats."""
 
     def warn_once(self, code: str, message: str, **fix: str) -> None:
         if all(warning.code != code for warning in self.warnings):

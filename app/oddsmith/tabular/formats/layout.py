@@ -117,8 +117,15 @@ def _rows_equal_to(block: RowBlock, wanted: Sequence[str | None]) -> pa.Array | 
     """Mask the rows whose cells equal `wanted`, where None matches a blank. Return None if no row does."""
     rows = None
     for cells, cell in zip(block, wanted, strict=False):
-        # Cells are trimmed, because each of the joined files may begin with a byte order mark.
-        matching = pc.equal(trimmed(cells), cell.strip(PADDING)).fill_null(False) if cell else is_blank(cells)
+        if pa.types.is_floating(cells.type):
+            if cell:  # A block that may repeat the header is never read as floats.
+                return None
+            matching = cells.is_null()
+        elif cell:
+            # Cells are trimmed, because each of the joined files may begin with a byte order mark.
+            matching = pc.equal(trimmed(cells), cell.strip(PADDING)).fill_null(False)
+        else:
+            matching = is_blank(cells)
         rows = matching if rows is None else pc.and_(rows, matching)
         if not rows.true_count:
             return None

@@ -13,6 +13,7 @@ from oddsmith.tabular.formats.preview import is_note, is_word
 from oddsmith.tabular.schema import PADDING, normalise
 from oddsmith.tabular.type_inference.column_stats import ColumnStats
 from oddsmith.tabular.type_inference.levels import mean_words
+from oddsmith.tabular.values.arrays import to_strings
 from oddsmith.tabular.values.numbers import parse_number
 
 _FilledCells = dict[int, str]
@@ -48,7 +49,7 @@ class FooterFilter:
                 yield last.popleft()
         if not last:
             return
-        block = last[0] if len(last) == 1 else [pa.concat_arrays(parts) for parts in zip(*last, strict=True)]
+        block = last[0] if len(last) == 1 else list(map(_joined, zip(*last, strict=True)))
         end = _footer_start(block)
         self._held = [[cells.slice(at, 1) for cells in block] for at in range(end, len(block[0]))]
         if end:
@@ -69,8 +70,13 @@ class FooterFilter:
         return warnings
 
 
+def _joined(parts: Sequence[pa.Array]) -> pa.Array:
+    """Join a column's last blocks as strings, though the first of them may have been read as floats."""
+    return pa.concat_arrays(list(map(to_strings, parts)))
+
+
 def _row(block: RowBlock, index: int) -> _FilledCells:
-    cells = ((cells[index].as_py() or "").strip(PADDING) for cells in block)
+    cells = ((to_strings(cells.slice(index, 1))[0].as_py() or "").strip(PADDING) for cells in block)
     return {position: cell for position, cell in enumerate(cells) if cell}
 
 
@@ -187,8 +193,8 @@ def _summed_columns(
             return False
         factor = count if as_means else 1
         return any(
-            total and math.isclose(number.preferring(mark) * factor, total, rel_tol=2e-3)
-            for mark, total in stats.sums.items()
+            spread.total and math.isclose(number.preferring(mark) * factor, spread.total, rel_tol=2e-3)
+            for mark, spread in stats.spreads.items()
         )
 
     return [position for position, cell in row.items() if matches(cell, all_stats[position])]

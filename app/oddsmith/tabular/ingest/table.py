@@ -1,36 +1,54 @@
-"""Read a file into typed chunks, in two passes and in bounded memory.
+"""Read a file into typed chunks, in one pass, on many threads and in bounded memory.
 
-The first pass parses the file, gathers each column's statistics and spills the parsed blocks. The second
-gives those blocks the types that were inferred from whole columns, and cuts them into chunks.
+A column's rules, such as its type, are inferred from all its cells, and so are known only at the file's end.
+The chunks are therefore typed by the rules that the file's start suggests. If the whole file calls for other
+rules, it is read once more, by those.
 """
 
+import io
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import takewhile
 from statistics import mode
-from typing import IO
+from typing import IO, Protocol
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from oddsmith.errors import DataWarning
+from oddsmith.cores import parallel_map, usable_cores
+from oddsmith.errors import DataWarning, OddsmithError
 from oddsmith.tabular.column_types.registry import type_of
-from oddsmith.tabular.formats.base import RawTable, ReadAs
-from oddsmith.tabular.ingest.chunks import as_chunk, chunk_count, rechunk
-from oddsmith.tabular.ingest.first_pass import FirstPass, Spill, prefetch, run_first_pass
-from oddsmith.tabular.ingest.upload import open_upload, scratch_file
+from oddsmith.tabular.formats.base import Mapper, RawTable, ReadAs
+from oddsmith.tabular.ingest.chunks import Chunker, as_chunk
+from oddsmith.tabular.ingest.survey import NumberedBlock, Survey
+from oddsmith.tabular.ingest.upload import Upload, open_upload
 from oddsmith.tabular.name_hints import is_id_name, may_be_id_name
-from oddsmith.tabular.names import find_name
-from oddsmith.tabular.options import EarlierTable, Limits, ReadOptions
+from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.profiler import Profiler
 from oddsmith.tabular.schema import Column, row_width
 from oddsmith.tabular.type_inference.infer import InferredColumn
-from oddsmith.tabular.type_inference.sentinels import SentinelScan
 from oddsmith.tabular.values.arrays import map_levels
 
-_FIRST_PASS_SHARE = 0.6
+# Blocks are held until they reach this size, so a smaller table is typed by its final rules at once.
+_SAMPLE_BYTES = 32 * 2**20
+# Each thread holds a few blocks, and the steps that run in the file's order could not feed more.
+_MOST_THREADS = 8
+_READING_SHARE = 0.95
 _MOST_WARNINGS_OF_A_KIND = 50
+
+
+class ChunkStore(Protocol):
+    """A ChunkStore takes a table's chunks by number, in any order and from any thread, as a dict does."""
+
+    def __setitem__(self, number: int, chunk: pa.RecordBatch, /) -> None: ...
+
+    def clear(self) -> None:
+        """Forget the chunks so far, since the file will be read again."""
 
 
 @dataclass(frozen=True)
@@ -51,51 +69,172 @@ def read_table(
     file: IO[bytes],
     options: ReadOptions,
     limits: Limits,
-    store: Callable[[pa.RecordBatch], None],
+    store: ChunkStore,
     progress: Callable[[float], None],
+    threads: int | None = None,
 ) -> TableSummary:
-    """Read a file, and pass its chunks to `store` in order. Both callbacks run in the caller's thread."""
-    with open_upload(file, options, limits) as upload, scratch_file() as scratch:
-        first = run_first_pass(upload, scratch, lambda share: progress(_FIRST_PASS_SHARE * share))
-        _find_sentinels(first, options.earlier)
-        columns = [inferred.column for inferred in first.columns]
-        limits.check_cells(first.row_count * row_width(columns))
-        profiler, stored = Profiler(columns), 0
-        with prefetch(_chunks(first)) as typed, prefetch(_profiled(typed, profiler)) as chunks:
-            for chunk in chunks:
-                store(chunk)
-                stored += len(chunk)
-                progress(_FIRST_PASS_SHARE + (1 - _FIRST_PASS_SHARE) * stored / first.row_count)
-
-    profiled = zip(profiler.columns(), first.columns, strict=True)
-    columns = [_with_file_hints(column, inferred, first.raw) for column, inferred in profiled]
-    warnings = first.warnings + [warning for each in first.columns for warning in each.warnings]
-    read_as = first.raw.read_as | _conventions(first.columns)
+    """Read a file, and put its chunks in `store`. `progress` is called in the caller's thread."""
+    threads = min(threads or usable_cores(), _MOST_THREADS)
+    with open_upload(file, options, limits) as upload, ThreadPoolExecutor(threads) as pool:
+        survey, profiler = _read(upload, partial(parallel_map, pool=pool, ahead=threads), store, progress)
+    progress(1)
+    profiled = zip(profiler.columns(), survey.columns, strict=True)
+    columns = [_with_file_hints(column, inferred, survey.raw) for column, inferred in profiled]
+    warnings = survey.warnings + [warning for each in survey.columns for warning in each.warnings]
+    read_as = survey.raw.read_as | _conventions(survey.columns)
     return TableSummary(
-        columns, first.row_count, read_as, capped_warnings(warnings), profiler, first.absent()
+        columns, survey.row_count, read_as, capped_warnings(warnings), profiler, survey.absent()
     )
 
 
-def _find_sentinels(first: FirstPass, earlier: EarlierTable) -> None:
-    """Find the numbers, such as -999, that stand for missing values, and add them to their columns' rules.
+def read_in_memory(
+    content: bytes, options: ReadOptions, limits: Limits
+) -> tuple[TableSummary, list[pa.RecordBatch]]:
+    """Read a file's content, and return its summary and its chunks."""
+    chunks: dict[int, pa.RecordBatch] = {}
+    summary = read_table(io.BytesIO(content), options, limits, chunks, lambda _: None)
+    return summary, [chunks[number] for number in sorted(chunks)]
 
-    A column is scanned only if its minimum or maximum is such a number, and only until others come near it.
+
+def _read(
+    upload: Upload, mapper: Mapper, store: ChunkStore, progress: Callable[[float], None]
+) -> tuple[Survey, Profiler]:
+    """Read a file until its chunks are stored by the rules that it calls for, which is nearly always once.
+
+    It is also read again if a column was mistaken for numbers or dates, or if an option applies to a column's
+    final name.
     """
-    scans = [
-        SentinelScan(each, earlier.column(each.column.name))
-        for each in first.columns
-        if each.column.type == "number" and each.stats.sentinels and not each.column.sparse
-        if earlier.key is None or not find_name(earlier.key, [each.column.name])
-    ]
-    for block in _typed_blocks(first.spill, [scan.inferred for scan in scans]) if scans else ():
-        for scan, cells in zip(scans, block.columns, strict=True):
-            if scan.has_suspects:
-                scan.add(cells)
-        if not any(scan.has_suspects for scan in scans):
-            break
-    for scan in scans:
-        if scan.has_suspects:
-            scan.apply()
+    options, furthest = upload.options, 0.0
+
+    def reported(blocks: Iterable[NumberedBlock]) -> Iterator[NumberedBlock]:
+        nonlocal furthest
+        for block in blocks:
+            progress(furthest := max(furthest, _READING_SHARE * upload.share_read()))
+            yield block
+
+    as_strings: set[int] = set()
+    templates: dict[int, Column] = {}
+    known: list[InferredColumn] = []
+    while True:
+        survey = Survey(upload, mapper, as_strings, templates)
+        typed = _Pass(survey, store, upload.limits)
+        typed.run(reported(survey.blocks()), known)
+        names, is_first_try = {each.position: each.column.name for each in survey.columns}, not templates
+        own = options.missing_by_column(list(names.values()), are_all=True)
+        templates = {at: options.template(name, own.get(name, ())) for at, name in names.items()}
+        is_misnamed = any(each.stats.template != templates[each.position] for each in survey.columns)
+        misread = {each.position for each in survey.columns if each.stats.has_misread(each.column)}
+        if not (misread or (is_first_try and is_misnamed)) and (profiler := typed.confirmed()):
+            return survey, profiler
+        as_strings, known = as_strings | misread, survey.columns
+        store.clear()
+
+
+class _Pass:
+    """A _Pass types, profiles and stores the blocks of one survey, by rules that it has to guess."""
+
+    def __init__(self, survey: Survey, store: ChunkStore, limits: Limits) -> None:
+        self._survey, self._store, self._limits = survey, store, limits
+        self._guess: list[InferredColumn] = []
+        self._profiler = Profiler([])
+        self._refusal: OddsmithError | None = None
+
+    def run(self, blocks: Iterator[NumberedBlock], known: list[InferredColumn]) -> None:
+        """Take all the survey's blocks. `known` holds the rules that any earlier survey inferred."""
+        sample, size = [], 0
+        for block in blocks:
+            sample.append(block)
+            if (size := size + sum(cells.get_total_buffer_size() for cells in block[1])) >= _SAMPLE_BYTES:
+                break
+        with suppress(OddsmithError):  # The rest of the file may settle what its start leaves open.
+            self._guess = self._survey.columns or known or self._survey.infer()[0]
+        if self._guess:
+            self._profiler = Profiler(self._columns)
+            usable = takewhile(lambda _: not self._survey.has_misread(self._guess), _drained(sample, blocks))
+            for profiler in self._survey.raw.map(self._store_chunk, enumerate(self._chunks(usable))):
+                self._profiler.merge(profiler)
+        for _ in blocks:  # If the guess failed, the statistics still need the rest of the file.
+            pass
+
+    def confirmed(self) -> Profiler | None:
+        """Return the table's profiler if the guess read every cell as the final rules do, and else None."""
+        final = self._survey.columns
+        columns = [each.column for each in final]
+        self._limits.check_cells(self._survey.row_count * row_width(columns))
+        if self._refusal and self._columns == columns:
+            raise self._refusal
+        is_right = self._guess is final or [*map(_reading, self._guess)] == [*map(_reading, final)]
+        if self._refusal or not is_right:
+            return None
+        profiler = Profiler(columns)
+        profiler.merge(self._profiler)
+        return profiler
+
+    @property
+    def _columns(self) -> list[Column]:
+        return [each.column for each in self._guess]
+
+    def _chunks(self, blocks: Iterator[NumberedBlock]) -> Iterator[list[pa.RecordBatch]]:
+        """Yield the pieces of each chunk, until some cell does not fit the guessed rules."""
+        chunker = Chunker(self._columns)
+        for batch in self._survey.raw.map(self._typed, blocks):
+            if isinstance(batch, OddsmithError):
+                self._refusal = batch
+                return
+            chunker.add(batch)
+            yield from chunker.cut(is_end=False)
+        yield from chunker.cut(is_end=True)
+
+    def _typed(self, numbered: NumberedBlock) -> pa.RecordBatch | OddsmithError:
+        """Type a block. An error is returned, since it counts only if the guess proves right."""
+        first_row, block = numbered
+        # A JSON key that first appears late is absent from the early blocks.
+        block = block + [pa.nulls(len(block[0]), pa.string())] * (self._guess[-1].position + 1 - len(block))
+        try:
+            self._limits.check_cells((first_row + len(block[0])) * row_width(self._columns))
+            arrays = [_typed_cells(block[each.position], each, first_row) for each in self._guess]
+        except OddsmithError as error:
+            return error
+        return pa.RecordBatch.from_arrays(arrays, [""] * len(arrays))
+
+    def _store_chunk(self, numbered: tuple[int, list[pa.RecordBatch]]) -> Profiler:
+        number, pieces = numbered
+        self._store[number] = chunk = as_chunk(self._columns, *pieces)
+        return Profiler.of(self._columns, chunk)
+
+
+def _drained(held: list[NumberedBlock], rest: Iterator[NumberedBlock]) -> Iterator[NumberedBlock]:
+    """Yield the held blocks, letting go of each, and then the rest, which stay open if this is closed."""
+    while held:
+        yield held.pop(0)
+    while block := next(rest, None):
+        yield block
+
+
+def _reading(inferred: InferredColumn) -> object:
+    """Return what decides the values of a column's cells, without the fields that merely describe them."""
+    column = inferred.column
+    rules = replace(
+        column,
+        blanks=tuple(filter(None, column.blanks)) if column.type == "text" else (),
+        small_percents=0 if column.small_percents == 0 else None,
+        grouped=False,
+        guessed=False,
+        merged=False,
+        merged_levels=(),
+        moved_dates=False,
+        numerals=(),
+        place=None,
+    )
+    return inferred.position, rules, inferred.replacements
+
+
+def _typed_cells(cells: pa.Array, inferred: InferredColumn, first_row: int) -> pa.Array:
+    column, respelt = inferred.column, inferred.replacements
+    cells = type_of(column).read_array(column, cells, first_row)
+    if respelt:
+        return map_levels(cells, lambda level: respelt.get(level, level), column.name, first_row)
+    return cells
 
 
 def _with_file_hints(column: Column, inferred: InferredColumn, raw: RawTable) -> Column:
@@ -115,39 +254,6 @@ def _with_file_hints(column: Column, inferred: InferredColumn, raw: RawTable) ->
         row_weights=inferred.position == raw.weights,
     )
     return replace(column, profile=profile)
-
-
-def _chunks(first: FirstPass) -> Iterator[pa.RecordBatch]:
-    columns = [inferred.column for inferred in first.columns]
-    text = sum(inferred.stats.characters for inferred in first.columns if inferred.column.type == "text")
-    count = chunk_count(first.row_count, row_width(columns), text)
-    for batch in rechunk(_typed_blocks(first.spill, first.columns), first.row_count, count):
-        yield as_chunk(columns, batch)
-
-
-def _profiled(chunks: Iterator[pa.RecordBatch], profiler: Profiler) -> Iterator[pa.RecordBatch]:
-    for chunk in chunks:
-        profiler.add(chunk)
-        yield chunk
-
-
-def _typed_blocks(spill: Spill, columns: list[InferredColumn]) -> Iterator[pa.RecordBatch]:
-    first_row = 0
-    for block in spill:
-        # A JSON key that first appears late is absent from the early blocks.
-        absent = columns[-1].position + 1 - len(block)
-        block += [pa.nulls(len(block[0]), pa.string())] * absent
-        arrays = [_typed(block[inferred.position], inferred, first_row) for inferred in columns]
-        yield pa.RecordBatch.from_arrays(arrays, [""] * len(arrays))
-        first_row += len(block[0])
-
-
-def _typed(cells: pa.Array, inferred: InferredColumn, first_row: int) -> pa.Array:
-    column, respelt = inferred.column, inferred.replacements
-    cells = type_of(column).read_array(column, cells, first_row)
-    if respelt:
-        return map_levels(cells, lambda level: respelt.get(level, level), column.name, first_row)
-    return cells
 
 
 def _conventions(columns: list[InferredColumn]) -> ReadAs:

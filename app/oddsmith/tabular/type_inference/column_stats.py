@@ -9,14 +9,16 @@ from functools import partial
 from itertools import islice
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from oddsmith.tabular.schema import PADDING, Column, DecimalMark, normalise
 from oddsmith.tabular.values.arrays import ISO_DATE, iso_dates, level_counts, to_strings, without_spellings
-from oddsmith.tabular.values.cells import is_marker
+from oddsmith.tabular.values.cells import is_marker, marker_numbers
 from oddsmith.tabular.values.dates import ParsedDate, is_future, is_midnight, parse_date
-from oddsmith.tabular.values.missing import NA_VALUES, SENTINELS
+from oddsmith.tabular.values.missing import NA_VALUES
 from oddsmith.tabular.values.numbers import (
     ParsedNumber,
     has_attached_unit,
@@ -24,7 +26,8 @@ from oddsmith.tabular.values.numbers import (
     is_too_long,
     parse_number,
 )
-from oddsmith.tabular.values.plain_numbers import PlainBlock, plain_floats, read_plain
+from oddsmith.tabular.values.plain_numbers import MAY_BE_CODE, PlainBlock, plain_floats, read_plain
+from oddsmith.tabular.values.spread import Spread
 
 Convention = TypeVar("Convention")
 
@@ -41,6 +44,20 @@ class ExampleCell(NamedTuple):
 
     row: int
     text: str
+
+
+class ScannedCells(NamedTuple):
+    """ScannedCells holds what one block shows of a column, which `ColumnStats.merge` adds to the rest.
+
+    `cells` are the block's cells in the form that is kept: floats if they were `plain` numbers, and
+    dictionary-encoded if their spellings have `counts`, so that nothing is parsed or hashed twice.
+    """
+
+    cells: pa.Array
+    plain: PlainBlock | None = None
+    counts: NDArray[np.intp] | None = None
+    has_times: bool | None = None
+    """If the cells are all ISO dates, `has_times` says whether any is not midnight."""
 
 
 class ValueCounts:
@@ -164,7 +181,9 @@ class _CalendarStats:
 
 
 class ColumnStats:
-    """ColumnStats holds all that the first pass over a file has seen of one column.
+    """ColumnStats holds all that has been seen of one of a file's columns.
+
+    Any thread may `scan` a block, which is most of the work. One thread must `merge` the scans, in order.
 
     Unless `as_strings` is set, a block of nothing but numbers or dates takes a fast path: its values are not
     counted, and plain numbers become floats at once. `used_fast_path` tells whether that happened, so that
@@ -180,23 +199,18 @@ class ColumnStats:
         """`marks_assumed` holds the decimal marks with which the fast path has read numbers."""
         self.filled = 0
         """`filled` counts the cells that are neither empty nor one of the user's missing-value markers."""
-        self.characters = 0
         self.na_counts: Counter[str] = Counter()
         self.numbers: ParseCounts[DecimalMark] = ParseCounts((".", ","))
         self.dates: ParseCounts[bool] = ParseCounts((False, True))
         """A date's convention is True if its day comes first."""
-        self.sums: dict[DecimalMark, float] = {".": 0.0, ",": 0.0}
-        """`sums` holds the numbers' total under each decimal mark, by which a totals row is recognised."""
+        self.spreads: dict[DecimalMark, Spread] = {".": Spread(), ",": Spread()}
+        """`spreads` summarises the numbers under each decimal mark, but not the user's missing ones."""
         self.separators: set[str] = set()
         self.units: dict[str, str] = {}
         """`units` maps each unit to the first cell that has it."""
         self.with_attached_unit = self.with_spaced_unit = self.small_percents = 0
         self.has_fractions = False
         """The column has a number that is not whole. Cells read by the fast path are not checked."""
-        self.largest = 0.0
-        """`largest` is the greatest absolute value of the numbers."""
-        self.sentinels: set[float] = set()
-        """`sentinels` holds the numbers, such as -999, that were seen and may stand for a missing value."""
         self.code: ExampleCell | None = None
         self._too_long: ExampleCell | None = None
         self.calendar = _CalendarStats()
@@ -225,46 +239,90 @@ class ColumnStats:
         """Return a cell that a float would round, if all the column's numbers are whole."""
         return None if self.has_marks else self._too_long
 
-    def add(self, cells: pa.Array, first_row: int) -> pa.Array:
-        """Count a block of strings, floats or lists, and return the array to keep for the second pass.
+    @property
+    def largest(self) -> float:
+        """Return the greatest absolute value of the numbers."""
+        return self.spreads["."].largest
 
-        Strings whose values were counted are returned dictionary-encoded, so that none is hashed twice.
+    @property
+    def plain_type(self) -> pa.DataType | None:
+        """Return the type of number that a reader may parse further cells to, or None if their text matters.
+
+        Floats tell nothing of a decimal mark, so they are offered only once it is known to be a point.
         """
+        is_plain = self.used_fast_path and self.numbers.parsed == self.filled and self.largest < MAY_BE_CODE
+        if not is_plain or self.separators or self.units or self.template.missing_markers:
+            return None
+        if not self.marks_assumed:
+            return pa.int64()
+        return pa.float64() if self.marks_assumed == {"."} and self.numbers.majority == "." else None
+
+    def has_misread(self, column: Column) -> bool:
+        """Say whether the fast path assumed another type or decimal mark than this column has."""
+        if column.type == "number":
+            return bool(self.marks_assumed - {column.decimal})
+        return self.used_fast_path and (column.type != "date" or self.numbers.parsed > 0)
+
+    def scan(self, cells: pa.Array) -> ScannedCells:
+        """Examine a block of strings, floats or lists. This changes nothing, and needs no other block."""
         if cells.null_count == len(cells):
-            return pa.nulls(len(cells), pa.string())
+            return ScannedCells(pa.nulls(len(cells), pa.string()))
         if pa.types.is_nested(cells.type):
-            self.filled += len(cells) - cells.null_count
-            self._nested_examples = self._nested_examples or cells.drop_null()[:_EXAMPLES_KEPT].to_pylist()
-            return cells
+            return ScannedCells(cells)
         if pa.types.is_floating(cells.type):
             if not self._as_strings and (plain := plain_floats(cells)):
-                return self._add_plain(plain, first_row)
+                return self._scan_plain(plain)
             cells = to_strings(cells)
         cells = without_spellings(cells, self.template.missing_markers)
         if cells.null_count == len(cells):  # The fast path would type an all-null block as floats.
-            return cells
+            return ScannedCells(cells)
         if not self._as_strings:
             if plain := read_plain(cells):
-                return self._add_plain(plain, first_row)
+                return self._scan_plain(plain)
             may_be_dates = re.match(ISO_DATE, cells[0].as_py() or "1970-01-01")
             if may_be_dates and (dates := iso_dates(cells)) is not None:
-                self._add_iso_dates(dates)
-                return cells
+                times = dates.drop_null().cast(pa.int64()).to_numpy() % _DAY_MICROSECONDS
+                return ScannedCells(cells, has_times=bool(times.any()))
         encoded = cells.dictionary_encode()
-        self._add_distinct(encoded, first_row)
-        return encoded
+        return ScannedCells(encoded, counts=level_counts(encoded))
 
-    def _add_plain(self, plain: PlainBlock, first_row: int) -> pa.Array:
-        count = len(plain.values) - plain.values.null_count
+    def _scan_plain(self, plain: PlainBlock) -> ScannedCells:
+        if self.template.missing_markers:
+            plain = plain._replace(
+                spread=self._spread(plain.values.drop_null().to_numpy(), plain.mark or ".")
+            )
+        return ScannedCells(plain.values, plain)
+
+    def _spread(self, numbers: NDArray[np.float64], mark: DecimalMark) -> Spread:
+        markers = marker_numbers(self.template.missing_markers, mark)
+        return Spread.of(numbers[~np.isin(numbers, list(markers))] if markers else numbers)
+
+    def merge(self, scanned: ScannedCells, first_row: int) -> None:
+        """Add the scan of the block that starts at `first_row`, counted from 0."""
+        cells = scanned.cells
+        count = len(cells) - cells.null_count
+        if scanned.plain:
+            self._add_plain(scanned.plain, count, first_row)
+        elif scanned.counts is not None:
+            self._add_distinct(cells, scanned.counts.tolist(), first_row)
+        elif scanned.has_times is not None:
+            self.calendar.has_times |= scanned.has_times
+            self.used_fast_path = True
+            self.filled += count
+            self.dates.add_to_both(count)
+        elif count:
+            self.filled += count
+            self._nested_examples = self._nested_examples or cells.drop_null()[:_EXAMPLES_KEPT].to_pylist()
+
+    def _add_plain(self, plain: PlainBlock, count: int, first_row: int) -> None:
         self.used_fast_path = True
         self.filled += count + sum(plain.na_counts.values())
-        self.na_counts.update(plain.na_counts)
-        self.sums = {mark: before + plain.total for mark, before in self.sums.items()}
-        self.largest = max(self.largest, plain.high, -plain.low)
-        self.sentinels |= SENTINELS.intersection((plain.low, plain.high))
+        if plain.na_counts:
+            self.na_counts.update(plain.na_counts)
+        self.spreads = {mark: before.merged(plain.spread) for mark, before in self.spreads.items()}
         if plain.mark is None:
             self.numbers.add_to_both(count)
-            return plain.values
+            return
         self.marks_assumed.add(plain.mark)
         # Once the mark is known, looking for more cells that prove it would only cost time.
         row, proven = (0, True) if self.numbers.majority == plain.mark else plain.first_with_mark()
@@ -273,19 +331,10 @@ class ColumnStats:
         else:
             self.numbers.add_to_both(count)
             self.numbers.ambiguous = self.numbers.ambiguous or plain.cells[row].as_py()
-        return plain.values
 
-    def _add_iso_dates(self, dates: pa.Array) -> None:
-        count = len(dates) - dates.null_count
-        if not self.calendar.has_times:
-            times = dates.drop_null().cast(pa.int64()).to_numpy() % _DAY_MICROSECONDS
-            self.calendar.has_times = bool(times.any())
-        self.used_fast_path = True
-        self.filled += count
-        self.dates.add_to_both(count)
-
-    def _add_distinct(self, cells: pa.DictionaryArray, first_row: int) -> None:
-        spellings, counts = cells.dictionary.to_pylist(), level_counts(cells).tolist()
+    def _add_distinct(self, cells: pa.DictionaryArray, counts: list[int], first_row: int) -> None:
+        spellings = cells.dictionary.to_pylist()
+        numbers: list[tuple[ParsedNumber, int]] = []
 
         def locate(spelling: str) -> ExampleCell:
             return _example(cells, pc.index(cells.indices, spellings.index(spelling)).as_py(), first_row)
@@ -297,15 +346,17 @@ class ColumnStats:
         ]
         for spelling, count in filled:
             self.filled += count
-            self.characters += len(spelling) * count
             text = spelling.strip(PADDING)
             if len(text) <= _LONGEST_NA_VALUE and normalise(text) in NA_VALUES:
                 self.na_counts[text] += count
             elif self._is_surely_words:
                 # By now the column can be neither numbers nor dates, so parsing would only cost time.
                 self._words += count
-            else:
-                self._add_value(text, count, partial(locate, spelling))
+            elif number := self._add_value(text, count, partial(locate, spelling)):
+                numbers.append((number, count))
+        for mark, before in self.spreads.items() if numbers else ():
+            values = np.repeat([each.preferring(mark) for each, _ in numbers], [n for _, n in numbers])
+            self.spreads[mark] = before.merged(self._spread(values, mark))
         only_values = not self._words and (self.numbers.parsed or self.dates.parsed)
         if only_values and not (self._as_strings or self.code or self._too_long):
             self.used_fast_path = True
@@ -318,7 +369,8 @@ class ColumnStats:
         are_many = self._words > _ENOUGH_WORDS + self.numbers.parsed + self.dates.parsed
         return are_many and self.numbers.failures.full
 
-    def _add_value(self, text: str, count: int, example: Callable[[], ExampleCell]) -> None:
+    def _add_value(self, text: str, count: int, example: Callable[[], ExampleCell]) -> ParsedNumber | None:
+        """Count the cells of one text as numbers, dates or words. Return its number, if it is one."""
         number = None if text in self.numbers.failures.counts else parse_number(text)
         date = None if number or text in self.dates.failures.counts else parse_date(text)
         marks = [mark for mark in self.numbers.conventions if number and number.value(mark) is not None]
@@ -333,19 +385,16 @@ class ColumnStats:
                 self.dates.ambiguous = text
         else:
             self._words += count
+        return number
 
     def _add_number(
         self, number: ParsedNumber, text: str, count: int, example: Callable[[], ExampleCell]
     ) -> None:
-        for mark in self.sums:
-            self.sums[mark] += number.preferring(mark) * count
         self.separators.update(mark for mark in ".," if mark in number.digits)
         if number.ambiguous and not self.numbers.ambiguous:
             self.numbers.ambiguous = text
         value = number.preferring(".")
         self.has_fractions |= not value.is_integer()
-        self.largest = max(self.largest, abs(value))
-        self.sentinels |= SENTINELS.intersection((number.point, number.comma))
         if number.unit:
             self.units.setdefault(number.unit, text)
             if has_attached_unit(text, number):

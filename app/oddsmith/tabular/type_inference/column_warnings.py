@@ -45,7 +45,7 @@ def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale, is_a
     if has_both_marks and not column.type_given:
         complaint = "most cells have one decimal mark and a few have the other. Each was read by its own."
         yield _type_warning("ambiguous_numbers", column, complaint, "category")
-    mean = stats.sums[column.decimal] / max(stats.values, 1)
+    mean = stats.spreads[column.decimal].total / max(stats.values, 1)
     if _DATE_NAME.search(column.name) and serial_date(mean):
         complaint = "the numbers look like a spreadsheet's dates."
         yield _type_warning("serial_dates", column, complaint, "date")

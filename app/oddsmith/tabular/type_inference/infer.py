@@ -9,6 +9,7 @@ from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.column_types.vector import undeclared_vectors
 from oddsmith.tabular.formats.base import RawTable
 from oddsmith.tabular.name_hints import is_birth_name
+from oddsmith.tabular.names import find_name
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import Column, ColumnTypeName, Place, normalise
 from oddsmith.tabular.type_inference import column_warnings as warn
@@ -28,6 +29,7 @@ from oddsmith.tabular.type_inference.levels import (
     tells_ids_apart,
     without_point_zero,
 )
+from oddsmith.tabular.type_inference.sentinels import Sentinels
 from oddsmith.tabular.type_inference.value_types import (
     ChosenType,
     continued_type,
@@ -54,15 +56,6 @@ class InferredColumn:
     """`replacements` maps each rarer spelling of a level to its most common one."""
     placeholder: str | None = None
     """A placeholder is a cell that may stand for a missing value, but was kept."""
-
-    @property
-    def must_be_read_again(self) -> bool:
-        """Say whether the first pass's fast path assumed the wrong type or decimal mark for this column."""
-        if self.column.type == "number":
-            return bool(self.stats.marks_assumed - {self.column.decimal})
-        if self.column.type == "date":
-            return self.stats.used_fast_path and self.stats.numbers.parsed > 0
-        return self.stats.used_fast_path
 
 
 def infer_columns(
@@ -172,7 +165,18 @@ class _Inference:
             small_percents=stats.small_percents / stats.numbers.parsed if unit == "%" else None,
         )
         self._warnings += warn.number_warnings(column, stats, self._locale, self._earlier is not None)
-        return column
+        return self._with_sentinels(column)
+
+    def _with_sentinels(self, column: Column) -> Column:
+        """Add the numbers, such as -999, that stand for missing values to a column's rules."""
+        spread, earlier = self._stats.spreads[column.decimal], self._options.earlier
+        if not spread.sentinels or column.sparse or (earlier.key and find_name(earlier.key, [column.name])):
+            return column
+        found = Sentinels(column, spread, earlier.column(column.name))
+        self._result.placeholder = found.doubtful
+        self._warnings += warn.missing_value_warnings(column, found.clear, found.doubtful)
+        markers, blanks = (*column.missing_markers, *found.clear), (*found.clear, *column.blanks)
+        return replace(column, missing_markers=markers, blanks=blanks)
 
     def _dates(self, column: Column) -> Column:
         stats, earlier, literal = self._stats, self._earlier, self._options.literal

@@ -33,7 +33,7 @@ def widened_rules(column: Column, new: Column, cells: Iterable[pa.Array]) -> Col
     if column.type in _NUMERIC and new.type in _STRINGS and not has_no_type_yet(new):
         stats = ColumnStats(new, as_strings=True, capacity=1)
         for chunk in cells:
-            stats.add(decoded(chunk).cast(pa.string()), 0)
+            stats.merge(stats.scan(decoded(chunk).cast(pa.string())), 0)
         kind, strays = continued_type(new, stats, column)
         found += strays
         if kind == "category":

@@ -66,6 +66,16 @@ def level_counts(cells: pa.DictionaryArray) -> NDArray[np.intp]:
     return np.bincount(cells.indices.drop_null().to_numpy(), minlength=len(cells.dictionary))
 
 
+def byte_lengths(strings: pa.Array) -> NDArray[np.int32]:
+    """Return the size of each string, which may be dictionary-encoded. A missing one has 0."""
+    if pa.types.is_dictionary(strings.type):
+        sizes = pc.binary_length(strings.dictionary).take(strings.indices)
+    else:
+        sizes = pc.binary_length(strings)
+    lengths: NDArray[np.int32] = sizes.fill_null(0).to_numpy()
+    return lengths
+
+
 def compacted(cells: pa.DictionaryArray) -> pa.DictionaryArray:
     """Return the same cells with only the levels in use in their dictionary, in order of appearance."""
     used = cells.indices.dictionary_encode()

@@ -12,21 +12,22 @@ from numpy.typing import NDArray
 from oddsmith.tabular.schema import DecimalMark
 from oddsmith.tabular.values.arrays import null_where, trimmed
 from oddsmith.tabular.values.numbers import PLAIN_NUMBER, PLAIN_NUMBERS
+from oddsmith.tabular.values.spread import Spread
 
 _COMMON_NA_VALUES = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None", "?", ".", "\\N", "")
 _MAYBE_GROUPED = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _LONG_CODE = r"^\+\d{10,}$|^[+-]?\d{16,}$"
 _PROBED_CELLS = 4
 
+MAY_BE_CODE = 1e9
+"""A number this large may be a phone number or a long id, which only its text can tell."""
+
 
 class PlainBlock(NamedTuple):
     """A PlainBlock holds some plain numbers as floats, with what type inference needs to know of them."""
 
     values: pa.Array
-    total: float
-    low: float
-    high: float
-    """`low` and `high` are the least and the greatest of the values and 0."""
+    spread: Spread
     cells: pa.Array
     mark: DecimalMark | None
     """`mark` is the decimal mark that the cells use, or None if no cell has one."""
@@ -49,13 +50,8 @@ class PlainBlock(NamedTuple):
 
 def plain_floats(values: pa.Array) -> PlainBlock | None:
     """Summarise an array of floats. Return None if their sum is not finite."""
-    present = (values.drop_null() if values.null_count else values).to_numpy()
-    # Most blocks of a sparse table are all zeros. The first cell rules that out for nearly any other block.
-    if not np.count_nonzero(present[:1]) and not np.count_nonzero(present):
-        return PlainBlock(values, 0.0, 0.0, 0.0, values, None, {})
-    with np.errstate(over="ignore", invalid="ignore"):
-        total, low, high = float(present.sum()), float(present.min(initial=0)), float(present.max(initial=0))
-    return PlainBlock(values, total, low, high, values, None, {}) if math.isfinite(total) else None
+    spread = Spread.of((values.drop_null() if values.null_count else values).to_numpy())
+    return PlainBlock(values, spread, values, None, {}) if math.isfinite(spread.total) else None
 
 
 def read_plain(cells: pa.Array) -> PlainBlock | None:
@@ -100,9 +96,9 @@ def _cast(cells: pa.Array) -> PlainBlock | None:
     except pa.ArrowInvalid:
         return None
     plain = plain_floats(values)
-    if plain is None or _has_leading_zero(cells):
+    if plain is None or count_leading_zeros(cells):
         return None
-    if max(plain.high, -plain.low) >= 1e9 and pc.match_substring_regex(cells, _LONG_CODE).true_count:
+    if plain.spread.largest >= MAY_BE_CODE and pc.match_substring_regex(cells, _LONG_CODE).true_count:
         return None
     return plain._replace(cells=cells)
 
@@ -120,10 +116,12 @@ def _any_holds(cells: pa.Array, mark: str) -> bool:
     return bool((data[starts[0] : starts[-1]] == ord(mark)).any())
 
 
-def _has_leading_zero(cells: pa.Array) -> bool:
-    """Say whether any of some numbers is written like "07". No string may be empty."""
+def count_leading_zeros(cells: pa.Array) -> int:
+    """Count the strings that start like "07"."""
     starts, data = _bytes(cells)
-    with_zero_first = np.flatnonzero(data.take(starts[:-1]) == ord("0"))
+    if starts[0] == starts[-1]:
+        return 0
+    with_zero_first = np.flatnonzero(data.take(starts[:-1], mode="clip") == ord("0"))
     begins, ends = starts[with_zero_first], starts[with_zero_first + 1]
     second_bytes = data.take(begins[ends - begins > 1] + 1)
-    return bool(((second_bytes >= ord("0")) & (second_bytes <= ord("9"))).any())
+    return int(np.count_nonzero((second_bytes >= ord("0")) & (second_bytes <= ord("9"))))

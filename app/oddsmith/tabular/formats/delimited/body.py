@@ -1,19 +1,17 @@
 """Read the rows of a delimited file below its header, a block at a time.
 
 Arrow's fast parser takes each block that it is sure to read correctly, which is one that is properly quoted
-and even in width. Our own tokenizer takes any other.
+and even in width, and it takes several at once. Our own tokenizer takes any other.
 """
 
-from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import IO
+from itertools import takewhile
+from typing import IO, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
 
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.formats.base import (
@@ -25,15 +23,25 @@ from oddsmith.tabular.formats.base import (
     malformed,
     to_block,
 )
-from oddsmith.tabular.formats.delimited.dialects import ONE_COLUMN, SPACES, CsvRecord, Dialect, split_records
+from oddsmith.tabular.formats.delimited.arrow_parser import parse_plain, parse_with_arrow, well_quoted_end
+from oddsmith.tabular.formats.delimited.dialects import SPACES, CsvRecord, Dialect, split_records
 from oddsmith.tabular.formats.layout import count_blank_rows
 from oddsmith.tabular.formats.preview import filled_width, is_comment, is_note
 from oddsmith.tabular.options import Limits
 
-_SPARE_CELLS = 2**20
-_CACHED_BYTES = 2**19
-_FEWEST_PIECE_ROWS = 500
-_UNIT_SEPARATOR = "\x1f"
+
+class _Piece(NamedTuple):
+    """A _Piece holds some whole records, all well quoted, and the columns that are likely plain numbers."""
+
+    data: bytes
+    lines: int
+    plain_types: Mapping[int, pa.DataType]
+
+
+class _Parsed(NamedTuple):
+    block: RowBlock
+    size: int
+    lines: int
 
 
 def wrong_width(record: CsvRecord, width: int, dialect: Dialect) -> InvalidInputError:
@@ -50,6 +58,7 @@ class BodyReader:
 
     dialect: Dialect
     raw: RawTable
+    header: list[str]
     written_width: int
     """`written_width` counts a line's cells, which exceed the columns if each line ends in a delimiter."""
     limits: Limits
@@ -63,37 +72,53 @@ class BodyReader:
         return filled_width(self.raw.names) or self._width
 
     def blocks(self, file: IO[bytes], start: int, line: int, block_size: int) -> Iterator[RowBlock]:
-        size = block_size
+        while True:
+            by_arrow = self.raw.map(self._parse_with_arrow, self._pieces(file, start, line, block_size))
+            for parsed in takewhile(bool, by_arrow):
+                yield from self._checked(parsed)
+                start, line = start + parsed.size, line + parsed.lines
+            size = block_size
+            while True:
+                data, last = lines_at(file, start, size, line, self.limits)
+                parsed = self._parse_with_tokenizer(data, line, last)
+                if parsed.size or last:
+                    break
+                self.limits.check_row(size, line)
+                size = min(2 * size, self.limits.max_row_bytes + 1)
+            yield from self._checked(parsed)
+            if last and parsed.size == len(data):
+                return
+            start, line = start + parsed.size, line + parsed.lines
+
+    def _pieces(self, file: IO[bytes], start: int, line: int, size: int) -> Iterator[_Piece]:
+        """Cut the file between records, until it ends or a quote is out of place."""
         while True:
             data, last = lines_at(file, start, size, line, self.limits)
-            parsed = self._parse_with_arrow(data, last)
-            block, used, lines = parsed or self._parse_with_tokenizer(data, line, last)
-            if block and len(block[0]):
-                if lines > len(block[0]):
-                    self._look_for_swallowed_rows(block)
-                yield block
-            if last and used == len(data):
+            if not (end := well_quoted_end(data, self.dialect)):
                 return
-            if not used:
-                self.limits.check_row(size, line)
-            start, line = start + used, line + lines
-            size = block_size if used else min(2 * size, self.limits.max_row_bytes + 1)
+            whole = data[:end]
+            # The last rows may be totals or notes, which are judged by their text.
+            piece = _Piece(whole, count_lines(whole), {} if last else self.raw.plain_types)
+            yield piece
+            if last:
+                return
+            start, line = start + end, line + piece.lines
 
-    def _parse_with_arrow(self, data: bytes, last: bool) -> tuple[RowBlock, int, int] | None:
-        """Parse the complete records in `data`. Return (block, bytes used, lines used), or else None."""
-        end = well_quoted_end(data, self.dialect)
-        if end is None or (last and end < len(data)):
-            return None
-        if not end:
-            return [], 0, 0
-        whole = data[:end]
-        lines = count_lines(whole)
-        block = parse_with_arrow(whole, self.dialect, self.written_width, lines)
+    def _parse_with_arrow(self, piece: _Piece) -> _Parsed | None:
+        data, lines, plain_types = piece
+        block = parse_plain(data, self.dialect, self.written_width, lines, plain_types, self.header)
+        block = block or parse_with_arrow(data, self.dialect, self.written_width, lines, {})
         if block is None or any(cells.null_count < len(cells) for cells in block[self._width :]):
             return None
-        return block[: self._width], end, lines
+        return _Parsed(block[: self._width], len(data), lines)
 
-    def _parse_with_tokenizer(self, data: bytes, line: int, last: bool) -> tuple[RowBlock, int, int]:
+    def _checked(self, parsed: _Parsed) -> Iterator[RowBlock]:
+        if parsed.block and (rows := len(parsed.block[0])):
+            if parsed.lines > rows:
+                self._look_for_swallowed_rows(parsed.block)
+            yield parsed.block
+
+    def _parse_with_tokenizer(self, data: bytes, line: int, last: bool) -> _Parsed:
         text = data.decode()
         # Short rows are padded, so a few bytes can stand for very many cells.
         most_rows = 4 * block_rows(self._width)
@@ -104,7 +129,7 @@ class BodyReader:
                 rows.append(self._padded_cells(record))
             if len(rows) == most_rows:
                 break
-        return to_block(rows), len(text[:end].encode()), next_line - line
+        return _Parsed(to_block(rows), len(text[:end].encode()), next_line - line)
 
     def _is_row(self, record: CsvRecord) -> bool:
         cells = record.cells
@@ -138,8 +163,7 @@ class BodyReader:
         """Warn if a quoted cell seems to contain whole rows, as happens between two stray quotes."""
         separators, delimiter = len(block) - 1, self.dialect.delimiter
         for position, cells in enumerate(block if separators else []):
-            breaks = pc.count_substring(cells, "\n")
-            if not pc.max(breaks).as_py():
+            if cells.type != pa.string() or not pc.max(breaks := pc.count_substring(cells, "\n")).as_py():
                 continue
             even = pc.equal(pc.count_substring(cells, delimiter), pc.multiply(breaks, separators))
             for cell in cells.filter(pc.and_(even, pc.greater(breaks, 0))).to_pylist():
@@ -152,71 +176,3 @@ class BodyReader:
                     )
                     self.raw.warn_once("rows_inside_a_cell", message)
                     return
-
-
-def well_quoted_end(data: bytes, dialect: Dialect) -> int | None:
-    """Return where the last whole record of these lines ends, or None if some quote is out of place."""
-    if dialect.quote is None or dialect.quote.encode() not in data:
-        return len(data)
-    if dialect.delimiter == SPACES or dialect.padded:
-        return None
-    codes = np.frombuffer(data, np.uint8)
-    quotes = np.flatnonzero(codes == ord(dialect.quote))
-    may_touch = np.zeros(256, bool)
-    may_touch[list(f"\r\n{dialect.delimiter}{dialect.quote}".encode())] = True
-    # Before a quote at the very start, the index wraps round to the last line end.
-    before_opening, after_closing = codes[quotes[0::2] - 1], codes[quotes[1::2] + 1]
-    if not (may_touch[before_opening].all() and may_touch[after_closing].all()):
-        return None
-    if len(quotes) % 2 == 0:
-        return len(data)
-    line_ends = np.flatnonzero((codes == ord("\n")) | (codes == ord("\r")))
-    outside = line_ends[np.searchsorted(quotes, line_ends) % 2 == 0]
-    return int(outside[-1]) + 1 if len(outside) else 0
-
-
-def parse_with_arrow(data: bytes, dialect: Dialect, width: int, lines: int) -> RowBlock | None:
-    """Parse well-quoted lines into a block. Return None if Arrow cannot, as when a row has another width."""
-    delimiter = dialect.delimiter
-    if data.startswith(BOM_UTF8):  # Arrow would drop the BOM, though here it is part of a cell.
-        return None
-    if delimiter == SPACES:
-        if b"\v" in data or b"\f" in data:
-            return None
-        data = b"".join(b" ".join(line.split()) + b"\n" for line in data.splitlines())
-    # Empty lines are kept so that they can be counted, unless there are many: each takes a row of cells.
-    mostly_empty = lines * width > len(data) + _SPARE_CELLS
-    names = [str(position) for position in range(width)]
-    try:
-        table = csv.read_csv(
-            pa.BufferReader(data),
-            csv.ReadOptions(
-                use_threads=False, block_size=_piece_bytes(data, dialect, lines), column_names=names
-            ),
-            csv.ParseOptions(
-                delimiter=_UNIT_SEPARATOR if delimiter == ONE_COLUMN else delimiter,
-                quote_char=dialect.quote or False,
-                ignore_empty_lines=mostly_empty,
-            ),
-            csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    block = [cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks() for cells in table.columns]
-    return [pc.utf8_trim(cells, " ") for cells in block] if dialect.padded else block
-
-
-def _piece_bytes(data: bytes, dialect: Dialect, lines: int) -> int:
-    """Choose how many bytes Arrow parses at once.
-
-    Arrow scans a piece once for each column, which is quicker if the processor's cache holds the piece.
-    """
-    # Arrow can lose the LF of a quoted CRLF that falls between two pieces.
-    if dialect.quote and dialect.quote.encode() in data:
-        return len(data) + 1
-    return min(max(_CACHED_BYTES, _FEWEST_PIECE_ROWS * len(data) // max(lines, 1)), len(data) + 1)

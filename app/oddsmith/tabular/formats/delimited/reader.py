@@ -72,7 +72,7 @@ def read_delimited(file: IO[bytes], options: ReadOptions, limits: Limits) -> Raw
     row_bytes = head.records[-1].end // len(rows)
     size = min(max(2 * BLOCK_BYTES, block_rows(len(header)) * row_bytes), 8 * BLOCK_BYTES)
     written_width = max(usual_width(rows[first:]), len(raw.names))
-    body = BodyReader(dialect, raw, written_width, limits)
+    body = BodyReader(dialect, raw, header, written_width, limits)
     raw.blocks = data_rows(body.blocks(file, start, line, size), header, raw)
     if dialect.delimiter == "," and not options.literal:
         raw.names = _unescaped([pa.array(raw.names, pa.string())], raw)[0].to_pylist()
@@ -82,7 +82,7 @@ def read_delimited(file: IO[bytes], options: ReadOptions, limits: Limits) -> Raw
 
 def _unescaped(block: RowBlock, raw: RawTable) -> RowBlock:
     """Remove the apostrophes that a CSV export put before text that looks like a formula."""
-    restored = list(map(unescaped, block))
+    restored = [unescaped(cells) if cells.type == pa.string() else cells for cells in block]
     if any(map(operator.is_not, restored, block)):
         message = (
             "An apostrophe before =, +, - or @ only keeps a spreadsheet from running the text, and was "
