@@ -12,7 +12,9 @@ import tempfile
 import zipfile
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
+from unittest import mock
 
 import atheris
 import pandas as pd
@@ -24,10 +26,14 @@ with atheris.instrument_imports(include=["oddsmith"]):
     from oddsmith.errors import OddsmithError
     from oddsmith.tabular.export import csv_stream, to_rows
     from oddsmith.tabular.formats.base import count_lines
-    from oddsmith.tabular.formats.delimited.body import parse_with_arrow, well_quoted_end
-    from oddsmith.tabular.formats.delimited.dialects import Dialect, split_records
+    from oddsmith.tabular.formats.delimited.arrow_parser import (
+        parse_with_arrow,
+        parse_with_types,
+        well_quoted_end,
+    )
+    from oddsmith.tabular.formats.delimited.dialects import SPACES, Dialect, split_records
     from oddsmith.tabular.ingest.request_rows import read_rows
-    from oddsmith.tabular.ingest.table import read_table
+    from oddsmith.tabular.ingest.table import read_in_memory
     from oddsmith.tabular.options import Limits, ReadOptions
     from oddsmith.tabular.schema import Column
     from oddsmith.tabular.values.cells import CellError, read_level, read_number
@@ -37,18 +43,43 @@ with atheris.instrument_imports(include=["oddsmith"]):
 
 LIMITS = Limits(max_bytes=10**6, max_cells=10**5, max_columns=200)
 COLUMNS = [Column("x", "number"), Column("y", "category"), Column("z", "date")]
+DIALECTS = [*map(Dialect, (",", ";", "\t", "|", SPACES)), Dialect(",", padded=True)]
+PLAIN_START = b"x,n,y\n" + b"".join(b"%d.5,%d,a\n" % (row, row % 3) for row in range(16))
 SHEET, CONTENT = "xl/worksheets/sheet1.xml", "content.xml"
 ROWS = [["x", "y"], [1.5, "a"], ["=1", True], ["#N/A", "b"]]
 
 
 def table(options: ReadOptions, data: bytes) -> None:
-    chunks: list[pa.RecordBatch] = []
     with suppress(OddsmithError):
-        summary = read_table(io.BytesIO(data), options, LIMITS, chunks.append, lambda share: None)
+        summary, chunks = read_in_memory(data, options, LIMITS)
         assert sum(len(to_rows(chunk)) for chunk in chunks) == summary.row_count > 0
         b"".join(csv_stream(summary.columns, chunks)).decode()
         for warning in summary.warnings:
             warning.message.encode()
+
+
+def typed(data: bytes) -> None:
+    """Check that blocks parsed straight to numbers, and typed by a guess, give what their text gives.
+
+    Some plain rows come first, so that the guess is made before the fuzzed ones are seen.
+    """
+
+    def outcome() -> object:
+        try:
+            summary, chunks = read_in_memory(PLAIN_START + data, ReadOptions(), LIMITS)
+        except OddsmithError as error:
+            return error.detail
+        return summary, [to_rows(chunk) for chunk in chunks]
+
+    with (
+        mock.patch("oddsmith.tabular.formats.delimited.reader.BLOCK_BYTES", 4),
+        mock.patch("oddsmith.tabular.formats.delimited.reader.block_rows", return_value=1),
+    ):
+        with mock.patch("oddsmith.tabular.formats.delimited.body.parse_with_types", return_value=None):
+            careful = outcome()
+        with mock.patch("oddsmith.tabular.ingest.table._SAMPLE_BYTES", 1):
+            quick = outcome()
+    assert quick == careful, (quick, careful)
 
 
 def request(data: bytes) -> None:
@@ -74,13 +105,28 @@ def tokenizers(data: bytes) -> None:
     text = data.decode("ascii", "ignore") + "\n"
     lines, dialect = text.encode(), Dialect(",")
     if well_quoted_end(lines, dialect) == len(lines) and (
-        block := parse_with_arrow(lines, dialect, 2, count_lines(lines))
+        block := parse_with_arrow(lines, dialect, 2, count_lines(lines), {})
     ):
         theirs = [
             [cell or "" for cell in row] for row in zip(*(cells.to_pylist() for cells in block), strict=True)
         ]
         ours = [record.cells for record in split_records(text, dialect, 1, last=True)]
         assert list(filter(any, theirs)) == list(filter(any, ours))
+
+
+def numbers(data: bytes) -> None:
+    """Check that the cells which Arrow parses straight to numbers are plain ones, with those values."""
+    lines = data.decode(errors="ignore").encode() + b"\n"
+    for dialect, kind in product(DIALECTS, (pa.int64(), pa.float64())):
+        given = lines.replace(b";", dialect.delimiter.encode()), dialect, 2, count_lines(lines)
+        is_well_quoted = well_quoted_end(given[0], dialect) == len(given[0])
+        if is_well_quoted and (block := parse_with_types(*given, {0: kind}, ["x", "y"])):
+            texts, others = parse_with_arrow(*given, {})
+            assert block[1] == others
+            if texts.null_count < len(texts):
+                plain = read_plain(texts)
+                assert (plain.values, plain.na_counts) == (block[0], {})
+                assert plain.mark is None or (plain.mark, kind) == (".", pa.float64())
 
 
 def workbook_parts(engine: str) -> dict[str, bytes]:
@@ -153,6 +199,8 @@ TARGETS = {
     "xls": (partial(table, ReadOptions()), [xls_seed()]),
     "zip": (partial(table, ReadOptions()), [zip_seed()]),
     "parquet": (partial(table, ReadOptions()), [parquet_seed()]),
+    "typed": (typed, [b'1.5,7,b\n"2",07,\n-1e3,0x1,07\ninf,NA,a\n,,\n 1,-999,a\n1,2,a\nTotal,3,\n']),
+    "numbers": (numbers, [b'0;07\n"-10";a 07\n', b"0.5;0x1\r\n 1e3;\n;"]),
     "request": (request, CSV),
     "cell": (cell, [b"($1,200.5)", b"-1.5e3", b"Wed, 31 Jan 2024 10:00:00.5 pm +01:00", b"1.2.2024"]),
     "tokenizers": (tokenizers, [b'a,"b ""c""\r\n"\r\n\n"",d']),

@@ -4,14 +4,14 @@ import pickle
 import tempfile
 import threading
 import weakref
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, Generic, TypeVar
 
 import numpy as np
 
+from oddsmith.cores import parallel_map
 from oddsmith.engine.partitions import Item, Partitions, Result
 
 Part = TypeVar("Part")
@@ -88,19 +88,9 @@ class ThreadedPartitions(Partitions[Part]):
     def __iter__(self) -> Iterator[Part]:
         if self.count == 1:
             yield self.compute(0)
-            return
-        # Only a few partitions run ahead, or a slow reader would leave the whole table waiting in memory.
-        running: deque[Future[Part]] = deque()
-        try:
-            for position in range(self.count):
-                running.append(self.resources.pool.submit(self.compute, position))
-                if len(running) > self.resources.threads + 1:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
-        finally:
-            for future in running:
-                future.cancel()
+        else:
+            pool, threads = self.resources.pool, self.resources.threads
+            yield from parallel_map(self.compute, range(self.count), pool=pool, ahead=threads + 1)
 
 
 def _by_position(others: Partitions[Any] | list[Any]) -> Callable[[int], Any]:

@@ -36,6 +36,7 @@ from oddsmith.tabular.formats.workbooks.reader import WORKBOOKS
 from oddsmith.tabular.options import Limits, ReadOptions
 
 _HEAD_BYTES = 2**16
+_HELD_BYTES = 4 * 2**20
 _MOST_PACKINGS = 2
 _LONGEST_PATH = 300
 
@@ -121,12 +122,7 @@ class Upload:
             self.warnings.append(guess_warning(encoding, self.file))
 
     def _replace(self, pieces: Iterable[bytes]) -> None:
-        copy = self._scratch_files.enter_context(scratch_file())
+        copy = self._scratch_files.enter_context(SpooledTemporaryFile(_HELD_BYTES))  # noqa: SIM115
         for piece in pieces:
             copy.write(piece)
         self.file = copy
-
-
-def scratch_file() -> IO[bytes]:
-    """Open a temporary file that stays in memory while it is small."""
-    return SpooledTemporaryFile(4 * 2**20)

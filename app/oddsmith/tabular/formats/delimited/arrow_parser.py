@@ -42,7 +42,7 @@ def well_quoted_end(data: bytes, dialect: Dialect) -> int | None:
     return int(outside[-1]) + 1 if len(outside) else 0
 
 
-def parse_plain(
+def parse_with_types(
     data: bytes,
     dialect: Dialect,
     width: int,

@@ -23,7 +23,11 @@ from oddsmith.tabular.formats.base import (
     malformed,
     to_block,
 )
-from oddsmith.tabular.formats.delimited.arrow_parser import parse_plain, parse_with_arrow, well_quoted_end
+from oddsmith.tabular.formats.delimited.arrow_parser import (
+    parse_with_arrow,
+    parse_with_types,
+    well_quoted_end,
+)
 from oddsmith.tabular.formats.delimited.dialects import SPACES, CsvRecord, Dialect, split_records
 from oddsmith.tabular.formats.layout import count_blank_rows
 from oddsmith.tabular.formats.preview import filled_width, is_comment, is_note
@@ -106,7 +110,7 @@ class BodyReader:
 
     def _parse_with_arrow(self, piece: _Piece) -> _Parsed | None:
         data, lines, plain_types = piece
-        block = parse_plain(data, self.dialect, self.written_width, lines, plain_types, self.header)
+        block = parse_with_types(data, self.dialect, self.written_width, lines, plain_types, self.header)
         block = block or parse_with_arrow(data, self.dialect, self.written_width, lines, {})
         if block is None or any(cells.null_count < len(cells) for cells in block[self._width :]):
             return None
