@@ -1,4 +1,4 @@
-"""A file's rules are guessed from its start, and plain blocks skip their text. Neither may change a result."""
+"""Rules are guessed from a file's start, and plain blocks skip their text. Neither may change a result."""
 
 import io
 from unittest import mock

@@ -21,6 +21,8 @@ _DELTAS = frozenset({"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"})
 # In these encodings a few bytes can stand for a long string, any number of times.
 _REPEATING = frozenset({"DELTA_BYTE_ARRAY", "PLAIN_DICTIONARY", "RLE_DICTIONARY"})
 _FEWEST_BATCH_ROWS = 64
+# A block has this many times the usual cells, since no cell becomes a Python object.
+_BLOCK_SCALE = 5
 _BINARY_KINDS = (
     pa.types.is_binary,
     pa.types.is_large_binary,
@@ -48,7 +50,7 @@ def read_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTa
         dictionaries, safe_rows = _plan_strings(groups, strings, limits)
         reader = _open(file, metadata=metadata, read_dictionary=dictionaries)
     rows_by_size = 4 * BLOCK_BYTES * rows // max(size, 1)
-    batch_rows = max(min(block_rows(values // max(rows, 1)), rows_by_size), 1)
+    batch_rows = max(min(block_rows(values // max(_BLOCK_SCALE * rows, 1)), rows_by_size), 1)
     if raw.names:
         batches = reader.reader.iter_batches(
             min(batch_rows, safe_rows or batch_rows),
