@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 from oddsmith.tabular.schema import Column, Profile
 
+# A sketch sorts its new hashes once they are this many times as many as it keeps.
+_WAITING = 3
+
 
 class ColumnSummary:
     """A ColumnSummary counts a column's missing and distinct cells. Each chunk gets one, and they merge.
@@ -86,7 +89,7 @@ class _DistinctSketch:
         is_full = len(self.smallest) == self._capacity
         for hashes in filter(len, (other.smallest, *other._waiting)):
             self._waiting.append(hashes.compress(hashes <= self.smallest[-1]) if is_full else hashes)
-        if sum(map(len, self._waiting)) > self._capacity:
+        if sum(map(len, self._waiting)) > _WAITING * self._capacity:
             self._sort()
 
     def hashes(self) -> NDArray[np.uint64]:

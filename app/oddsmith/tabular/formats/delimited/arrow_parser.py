@@ -123,16 +123,19 @@ def parse_with_arrow(
         data = b"".join(b" ".join(line.split()) + b"\n" for line in data.splitlines())
     # Empty lines are kept so that they can be counted, unless there are many: each takes a row of cells.
     mostly_empty = lines * width > len(data) + _SPARE_CELLS
+    is_quoted = dialect.quote is not None and dialect.quote.encode() in data
+    # Arrow can lose the LF of a quoted CRLF that falls between two pieces.
+    piece_bytes = len(data) + 1 if is_quoted else _piece_bytes(len(data), lines)
     names = [str(position) for position in range(width)]
     try:
         table = csv.read_csv(
             pa.BufferReader(data),
             csv.ReadOptions(
-                use_threads=False, block_size=_piece_bytes(data, dialect, lines), column_names=names
+                use_threads=False, block_size=piece_bytes, column_names=names
             ),
             csv.ParseOptions(
                 delimiter=_UNIT_SEPARATOR if delimiter == ONE_COLUMN else delimiter,
-                quote_char=dialect.quote or False,
+                quote_char=is_quoted and dialect.quote,
                 ignore_empty_lines=mostly_empty,
             ),
             csv.ConvertOptions(
@@ -150,12 +153,9 @@ def parse_with_arrow(
     return block
 
 
-def _piece_bytes(data: bytes, dialect: Dialect, lines: int) -> int:
+def _piece_bytes(size: int, lines: int) -> int:
     """Choose how many bytes Arrow parses at once.
 
     Arrow scans a piece once for each column, which is quicker if the processor's cache holds the piece.
     """
-    # Arrow can lose the LF of a quoted CRLF that falls between two pieces.
-    if dialect.quote and dialect.quote.encode() in data:
-        return len(data) + 1
-    return min(max(_CACHED_BYTES, _FEWEST_PIECE_ROWS * len(data) // max(lines, 1)), len(data) + 1)
+    return min(max(_CACHED_BYTES, _FEWEST_PIECE_ROWS * size // max(lines, 1)), size + 1)
