@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import deployment, encoding, exports, files, fitting, growth, release, responsiveness, serving
+from benchmarks import deployment, encoding, exports, files, fitting, growth, responsiveness, serving
 from benchmarks.estimator import estimator
 from benchmarks.harness import Bench
 
@@ -14,8 +14,6 @@ BENCHMARKS = {
         files.upload,
         files.file_to_model,
         files.libsvm,
-        release.auto_on_messages,
-        release.start,
         fitting.naive_bayes_on_numbers,
         fitting.naive_bayes_on_text,
         fitting.logistic_on_numbers,

@@ -28,7 +28,7 @@ def upload(bench: Bench) -> Iterator[Result]:
 
 
 def file_to_model(bench: Bench) -> Iterator[Result]:
-    for table, goal in (("numbers", 1.1), ("large census", 3)):
+    for table, goal in (("numbers", 1.05), ("large census", 2.2)):
         path = bench.csv(table)
         ours, model = bench.timed(partial(_upload_and_train, bench, path))
         solvers = glum(model["row_count"]), *scikit_learn(scaled_and_one_hot(), *TABLE_SOLVERS)

@@ -35,7 +35,7 @@ def speed_up(work: str, ours: float, peer: float, how: str, goal: float) -> Resu
         work,
         f"{ours:.2f} s",
         f"{peer:.2f} s ({how})",
-        f"{peer / ours:.1f}x faster",
+        f"{peer / ours:.3g}x as fast",
         f"{goal:g}x",
         peer / ours >= goal,
     )
