@@ -8,6 +8,7 @@ import pytest
 from oddsmith.service.db.backup import back_up
 from oddsmith.service.db.contents import TRANSACTION_BYTES
 from oddsmith.service.db.database import connect
+from tests.faults.clients import lasting_content
 from tests.service import eventually, problem, serve
 
 pytestmark = pytest.mark.slow
@@ -74,3 +75,14 @@ def test_a_job_whose_file_was_lost_says_so(url, folder):
         (folder / (job := queued(api))).unlink()
     with serve(url, "--job-workers", "1") as api:
         assert "Send the file again" in api.ended(job)["error"]["detail"]
+
+
+def test_a_file_that_is_read_again_leaves_none_of_its_first_chunks(url):
+    """The last cell turns a column of numbers into codes, long after the first chunks were stored."""
+    rows, others = 500_000, b",1" * 19
+    header = b"code" + b"".join(b",x%d" % at for at in range(19))
+    with serve(url, "--job-workers", "1") as api:
+        dataset = api.upload(header + (b"\n7" + others) * rows + b"\n007" + others)
+        last = api.get(f"/datasets/{dataset['id']}/rows", offset=rows - 1)["items"]
+        assert [row["code"] for row in last] == ["7", "007"]
+        eventually(lambda: lasting_content(url) == {dataset["id"]})
