@@ -72,7 +72,7 @@ def typed(data: bytes) -> None:
         return summary, [to_rows(chunk) for chunk in chunks]
 
     with (
-        mock.patch("oddsmith.tabular.formats.delimited.reader.BLOCK_BYTES", 4),
+        mock.patch("oddsmith.tabular.formats.delimited.body.BLOCK_BYTES", 4),
         mock.patch("oddsmith.tabular.formats.delimited.reader.block_rows", return_value=1),
     ):
         with mock.patch("oddsmith.tabular.formats.delimited.body.parse_with_types", return_value=None):

@@ -130,9 +130,7 @@ def parse_with_arrow(
     try:
         table = csv.read_csv(
             pa.BufferReader(data),
-            csv.ReadOptions(
-                use_threads=False, block_size=piece_bytes, column_names=names
-            ),
+            csv.ReadOptions(use_threads=False, block_size=piece_bytes, column_names=names),
             csv.ParseOptions(
                 delimiter=_UNIT_SEPARATOR if delimiter == ONE_COLUMN else delimiter,
                 quote_char=is_quoted and dialect.quote,

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.formats.base import (
+    BLOCK_BYTES,
     RawTable,
     RowBlock,
     block_rows,
@@ -48,6 +49,11 @@ class _Parsed(NamedTuple):
     lines: int
 
 
+def _block_size(start: int, first_size: int) -> int:
+    """Return the size of the block at this offset. The first are small, as they must be parsed as text."""
+    return max(first_size, min(start // 4, 2 * BLOCK_BYTES))
+
+
 def wrong_width(record: CsvRecord, width: int, dialect: Dialect) -> InvalidInputError:
     complaint = (
         f"the table has {width} columns, but this row has {len(record.cells)}. Give it one cell for each "
@@ -75,13 +81,13 @@ class BodyReader:
     def _named_width(self) -> int:
         return filled_width(self.raw.names) or self._width
 
-    def blocks(self, file: IO[bytes], start: int, line: int, block_size: int) -> Iterator[RowBlock]:
+    def blocks(self, file: IO[bytes], start: int, line: int, first_size: int) -> Iterator[RowBlock]:
         while True:
-            by_arrow = self.raw.map(self._parse_with_arrow, self._pieces(file, start, line, block_size))
+            by_arrow = self.raw.map(self._parse_with_arrow, self._pieces(file, start, line, first_size))
             for parsed in takewhile(bool, by_arrow):
                 yield from self._checked(parsed)
                 start, line = start + parsed.size, line + parsed.lines
-            size = block_size
+            size = _block_size(start, first_size)
             while True:
                 data, last = lines_at(file, start, size, line, self.limits)
                 parsed = self._parse_with_tokenizer(data, line, last)
@@ -94,10 +100,10 @@ class BodyReader:
                 return
             start, line = start + parsed.size, line + parsed.lines
 
-    def _pieces(self, file: IO[bytes], start: int, line: int, size: int) -> Iterator[_Piece]:
+    def _pieces(self, file: IO[bytes], start: int, line: int, first_size: int) -> Iterator[_Piece]:
         """Cut the file between records, until it ends or a quote is out of place."""
         while True:
-            data, last = lines_at(file, start, size, line, self.limits)
+            data, last = lines_at(file, start, _block_size(start, first_size), line, self.limits)
             if not (end := well_quoted_end(data, self.dialect)):
                 return
             whole = data[:end]

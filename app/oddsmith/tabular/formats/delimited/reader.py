@@ -70,10 +70,10 @@ def read_delimited(file: IO[bytes], options: ReadOptions, limits: Limits) -> Raw
         before = head.records[first - 1]
         start, line = start + len(head.text[: before.end].encode()), before.next_line
     row_bytes = head.records[-1].end // len(rows)
-    size = min(max(2 * BLOCK_BYTES, 2 * block_rows(len(header)) * row_bytes), 8 * BLOCK_BYTES)
+    first_size = min(2 * block_rows(len(header)) * row_bytes, 8 * BLOCK_BYTES)
     written_width = max(usual_width(rows[first:]), len(raw.names))
     body = BodyReader(dialect, raw, header, written_width, limits)
-    raw.blocks = data_rows(body.blocks(file, start, line, size), header, raw)
+    raw.blocks = data_rows(body.blocks(file, start, line, first_size), header, raw)
     if dialect.delimiter == "," and not options.literal:
         raw.names = _unescaped([pa.array(raw.names, pa.string())], raw)[0].to_pylist()
         raw.blocks = (_unescaped(block, raw) for block in raw.blocks)
