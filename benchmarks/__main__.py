@@ -7,13 +7,14 @@ from pathlib import Path
 from benchmarks import deployment, encoding, exports, files, fitting, growth, responsiveness, serving
 from benchmarks.estimator import estimator
 from benchmarks.harness import Bench
+from benchmarks.sparse import libsvm, more_indices
 
 BENCHMARKS = {
     each.__name__: each
     for each in (
         files.upload,
         files.file_to_model,
-        files.libsvm,
+        libsvm,
         fitting.naive_bayes_on_numbers,
         fitting.naive_bayes_on_text,
         fitting.logistic_on_numbers,
@@ -32,6 +33,7 @@ BENCHMARKS = {
         responsiveness.beside_heavy_requests,
         growth.growth,
         growth.beyond_memory,
+        more_indices,
         deployment.append,
         deployment.daily_appends,
         deployment.retrain,

@@ -7,10 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
-from scipy import sparse
-from sklearn.datasets import dump_svmlight_file
 
 from benchmarks.data import TARGET
 from benchmarks.fitting import LR, TABLE_SOLVERS, objective_of
@@ -36,20 +32,6 @@ def file_to_model(bench: Bench) -> Iterator[Result]:
         yield speed_up(
             f"From that CSV to a regression, {table}", ours, peer.seconds, f"pandas, {peer.name}", goal
         )
-
-
-def libsvm(bench: Bench) -> Iterator[Result]:
-    rows, features = bench.rows // 200, 40_000
-    random = np.random.default_rng(0)
-    cells = sparse.random_array((rows, features), density=20 / features, format="csr", rng=random)
-    cells.data, labels = cells.data.round(3), random.integers(2, size=rows)
-    paths = bench.folder / "wide.svm", bench.folder / "wide.parquet"
-    dump_svmlight_file(cells, labels, str(paths[0]), zero_based=False)
-    names = ["label", *map(str, range(1, cells.indices.max() + 2))]
-    pq.write_table(pa.table([labels, *cells.T.toarray()][: len(names)], names), paths[1])
-    (ours, first), (other, second) = (bench.timed(partial(bench.upload, path), repeats=1) for path in paths)
-    require_agreement("a column's mean", first["columns"][7]["mean"], second["columns"][7]["mean"], 1e-9)
-    yield at_most(f"Uploading LIBSVM, {rows:,} by {features:,}", ours, other, "as Parquet", 2)
 
 
 def _upload_and_train(bench: Bench, path: Path) -> Any:

@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cache
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -25,6 +25,7 @@ from oddsmith.classifier.recipe.rules import action_names
 from oddsmith.cores import usable_cores
 from oddsmith.engine.arrays import Floats
 from oddsmith.errors import DataWarning, listed
+from oddsmith.tabular.column_types.sparse import FEATURES
 from oddsmith.tabular.frames import FrameColumn, by_unique_name, column_name, flat_columns, json_cell
 from oddsmith.tabular.names import clean_name, find_name
 from oddsmith.tabular.options import ReadOptions
@@ -47,10 +48,11 @@ except ImportError as error:
 
 __all__ = ["OddsmithClassifier", "OddsmithWarning"]
 
-_MOST_DENSE_CELLS = 100_000_000
 _MOST_PICTURES = 12
 _LABEL = TypeAdapter[str](Label)
 _LIMITING = threading.Lock()
+
+_Table: TypeAlias = nw.DataFrame[Any] | NDArray[Any] | sparse.csr_array
 
 
 class OddsmithWarning(UserWarning):
@@ -65,9 +67,10 @@ class OddsmithWarning(UserWarning):
 class OddsmithClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """This estimator fits Naive Bayes or a logistic regression to raw columns, and by default chooses which.
 
-    `X` is a data frame, with any text, categories, dates and missing values, or an array. The parameters
-    are the fields of the service's recipe, and None leaves one at its default. `target` only names `y` in
-    the exported model, and keeps a column of that name out of the features.
+    `X` is a data frame, with any text, categories, dates and missing values, or an array, or a sparse
+    matrix, which becomes one sparse column named `features`. The parameters are the fields of the service's
+    recipe, and None leaves one at its default. `target` only names `y` in the exported model, and keeps a
+    column of that name out of the features.
 
     A fit sets `classes_`, `n_features_in_`, `feature_names_in_` and `recipe_`, which has each choice made.
     """
@@ -122,11 +125,14 @@ class OddsmithClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if sample_weight is not None:
             if recipe.weight_column:
                 raise ValueError('Both sample_weight and "weight_column" give weights. Remove one.')
-            sample_weight = _read_weights(sample_weight, len(X))
+            sample_weight = _read_weights(sample_weight, X.shape[0])
         with _threads() as threads:
-            flat = flat_columns(columns, nested=columns)
+            flat = flat_columns(
+                columns, nested={name for name in columns if options.asked_type(name) != "sparse"}
+            )
             classifier, found = train_on_columns(flat, target, sample_weight, recipe, options, threads)
         self._classifier, self._names, self._is_named = classifier, names, isinstance(X, nw.DataFrame)
+        self._is_sparse = sparse.issparse(X)
         # `_places` has the index in `classes_` of each of the model's classes, which are sorted as text.
         self._places = np.array([target.labels.index(label) for label in classifier.classes])
         self.classes_, self.recipe_ = classes, classifier.recipe.model_dump(mode="json")
@@ -176,8 +182,8 @@ class OddsmithClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         Path(path).write_bytes(serialising.export(self._classifier))
 
-    def _checked(self, table: Any) -> nw.DataFrame[Any] | NDArray[Any]:
-        """Return a data frame of any library as one of narwhals, and anything else as a dense array."""
+    def _checked(self, table: Any) -> _Table:
+        """Return a data frame of any library as one of narwhals, a sparse matrix as CSR, or else an array."""
         frame = nw.from_native(table, pass_through=True)
         frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
         if isinstance(frame, nw.DataFrame):
@@ -185,24 +191,23 @@ class OddsmithClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise ValueError(f"X has the shape {frame.shape}. Give at least one row and one column.")
             return frame
         array = check_array(table, accept_sparse=True, dtype=None, ensure_all_finite=False, estimator=self)
-        if sparse.issparse(array) and array.shape[0] * array.shape[1] > _MOST_DENSE_CELLS:
-            raise ValueError(
-                f"X is a sparse matrix of the shape {array.shape}. It would be made dense, and the limit is "
-                f"{_MOST_DENSE_CELLS:,} cells. Pass texts and categories as they are, or fewer rows at once."
-            )
-        dense: NDArray[Any] = array.toarray(order="F") if sparse.issparse(array) else array
-        return dense
+        return sparse.csr_array(array) if sparse.issparse(array) else array
 
     def _log_posteriors(self, table: Any) -> Floats:
         """Score a table, and return (classes, rows) in the order of the model's own classes."""
         check_is_fitted(self)
         table = self._checked(table)
-        columns, _ = _named_columns(table)
-        if isinstance(table, nw.DataFrame) and (self._is_named or columns.keys() >= set(self._names)):
+        columns = _named_columns(table)[0] if isinstance(table, nw.DataFrame) else {}
+        if columns and (self._is_named or columns.keys() >= set(self._names)):
             columns = match_keys(columns, set(self._names), "X").renamed(columns)
         else:
             validate_data(self, table, reset=False, skip_check_array=True)
-            columns = dict(zip(self._names, columns.values(), strict=True))
+            # The table is given the form that the model was fitted to.
+            if self._is_sparse and not sparse.issparse(table):
+                table = sparse.csr_array(np.asarray(table, np.float64))
+            elif sparse.issparse(table) and not self._is_sparse:
+                table = table.toarray(order="F")
+            columns = dict(zip(self._names, _named_columns(table)[0].values(), strict=True))
         # A column of dicts gave the model columns named `outer.inner`.
         used = self._classifier.used_columns.keys()
         outer = {name[:at] for name in used - set(self._names) for at in range(len(name)) if name[at] == "."}
@@ -213,7 +218,7 @@ class OddsmithClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         with _threads() as threads:
             flat = flat_columns({name: columns[name] for name in needed}, nested=outer)
-            log_posteriors, found = score_columns(self._classifier, flat, len(table), threads)
+            log_posteriors, found = score_columns(self._classifier, flat, table.shape[0], threads)
         _warn(found, stacklevel=4)
         return log_posteriors
 
@@ -258,10 +263,10 @@ class OddsmithClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self._classifier = serialising.unpack(state["_classifier"])
 
 
-def _named_columns(
-    table: nw.DataFrame[Any] | NDArray[Any],
-) -> tuple[dict[str, FrameColumn], list[DataWarning]]:
+def _named_columns(table: _Table) -> tuple[dict[str, FrameColumn], list[DataWarning]]:
     """Key the columns by name, and warn of names that repeat. An array's are `x0`, `x1` and so on."""
+    if isinstance(table, sparse.csr_array):
+        return {FEATURES: table}, []
     if isinstance(table, np.ndarray):
         return {f"x{at}": column for at, column in enumerate(table.T)}, []
     columns: Iterable[Any] = table.iter_columns()

@@ -41,7 +41,7 @@ _FEWEST_NUMBERS_IN_ARROW = 10_000
 _UNIFORM = [{kind} for kind in (str, bytes, bool, int, float, date)]
 
 
-def cells_of(column: Any) -> tuple[Cells, bool]:
+def cells_of(column: Any, *, keeps_structs: bool = False) -> tuple[Cells, bool]:
     """Return the cells of a column of pandas, polars or Arrow, and whether it is categorical."""
     array = _to_arrow(column)
     is_categorical = str(getattr(column, "dtype", "")) == "category"
@@ -67,7 +67,8 @@ def cells_of(column: Any) -> tuple[Cells, bool]:
     is_spelt_otherwise = (
         types.is_time(kind) or types.is_interval(kind) or (is_categorical and types.is_temporal(kind))
     )
-    if _holds_numbers(kind) or (any(test(kind) for test in _SCALARS) and not is_spelt_otherwise):
+    is_nested = _holds_numbers(kind) or _maps_to_numbers(kind) or (keeps_structs and types.is_struct(kind))
+    if is_nested or (any(test(kind) for test in _SCALARS) and not is_spelt_otherwise):
         return array, is_categorical
     return as_list(array), is_categorical
 
@@ -84,6 +85,11 @@ def as_list(cells: Cells) -> list[Any]:
         cells = cells.cast(pa.string()).cast(pa.float64())
     elif _holds_numbers(cells.type) and cells.type.value_type == pa.float32():
         cells = cells.cast(pa.large_list(pa.string())).cast(pa.large_list(pa.float64()))
+    elif _maps_to_numbers(cells.type):
+        if cells.type.item_type == pa.float32():
+            keys = cells.type.key_type
+            cells = cells.cast(pa.map_(keys, pa.string())).cast(pa.map_(keys, pa.float64()))
+        return list(cells.to_pylist(maps_as_pydicts="strict"))
     elif types.is_struct(cells.type):
         names = [field.name for field in cells.type]
         fields = [as_list(cells_of(pa.chunked_array([each]))[0]) for each in cells.flatten()]
@@ -93,9 +99,17 @@ def as_list(cells: Cells) -> list[Any]:
     return list(cells.to_pylist())
 
 
-def parquet_columns(name: str, column: Any) -> Iterator[tuple[pa.Field, pa.Array, bool]]:
-    """Yield the field and array of each column that this one becomes, and whether it holds vectors."""
-    cells, is_categorical = cells_of(column)
+def parquet_columns(name: str, column: Any, *, stays_whole: bool) -> Iterator[tuple[pa.Field, pa.Array, str]]:
+    """Yield the field and array of each column that this one becomes, and any type that must be asked for.
+
+    If the column `stays_whole`, its dicts are the cells of a sparse column, and become no columns.
+    """
+    cells, is_categorical = cells_of(column, keeps_structs=stays_whole)
+    if not isinstance(cells, list) and (types.is_map(cells.type) or types.is_struct(cells.type)):
+        yield pa.field(name, cells.type), cells, "sparse"
+        return
+    if stays_whole and isinstance(cells, list):
+        cells = [_spelt(cell) if isinstance(cell, dict) else cell for cell in plain(cells)]
     for leaf_name, leaf in _leaves(name, cells):
         is_vector = is_mixed = False
         if isinstance(leaf, list) or _holds_numbers(leaf.type):
@@ -107,7 +121,7 @@ def parquet_columns(name: str, column: Any) -> Iterator[tuple[pa.Field, pa.Array
         metadata = (
             {_READ_AS: "category" if is_categorical else "mixed"} if is_categorical or is_mixed else None
         )
-        yield pa.field(leaf_name, leaf.type, metadata=metadata), leaf, is_vector
+        yield pa.field(leaf_name, leaf.type, metadata=metadata), leaf, "vector" if is_vector else ""
 
 
 def _to_arrow(column: Any) -> pa.Array | None:
@@ -135,6 +149,20 @@ def _is_text(kind: pa.DataType) -> bool:
 def _holds_numbers(kind: pa.DataType) -> bool:
     is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
     return bool(is_list and (types.is_floating(kind.value_type) or types.is_integer(kind.value_type)))
+
+
+def _maps_to_numbers(kind: pa.DataType) -> bool:
+    return bool(
+        types.is_map(kind) and (types.is_floating(kind.item_type) or types.is_integer(kind.item_type))
+    )
+
+
+def holds_objects(column: Any) -> bool:
+    """Say whether a column has dicts, which an upload would split into columns."""
+    kind = str(column.type if isinstance(column, pa.ChunkedArray) else column.dtype).lower()
+    return kind.startswith("struct") or (
+        kind == "object" and any(isinstance(each, Mapping) for each in column)
+    )
 
 
 def _leaves(name: str, cells: Cells) -> Iterator[tuple[str, Cells]]:

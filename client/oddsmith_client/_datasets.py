@@ -1,12 +1,14 @@
 """This module holds the client's methods that make, read and delete datasets."""
 
+import csv
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Unpack
 
 from oddsmith_client._operation import Operations, Ref, operation, path_of
 from oddsmith_client._options import FileOptions, Json, UploadOptions, as_query, given
 from oddsmith_client._replies import Dataset, parse
-from oddsmith_client._tables import Table, as_file
+from oddsmith_client._tables import Table, as_file, as_frame
 
 
 class DatasetOperations(Operations):
@@ -15,9 +17,13 @@ class DatasetOperations(Operations):
         self, table: Table, name: str | None = None, **options: Unpack[UploadOptions]
     ) -> Dataset:
         """Make a dataset of a path, a file's bytes, a data frame or a list of rows."""
-        body, vectors = as_file(table)
+        asked = as_query({"types": options.get("types")}).get("types", "")
+        items = (
+            item.rpartition(":") for item in next(csv.reader(asked.splitlines(), skipinitialspace=True), [])
+        )
+        body, found = as_file(table, [name.strip() for name, _, kind in items if kind.strip() == "sparse"])
         # If a column is given two types, the later one holds, so the caller's come last.
-        lines = as_query({"found": dict.fromkeys(vectors, "vector"), "asked": options.get("types")}).values()
+        lines = as_query({"found": found, "asked": asked}).values()
         query = {"name": name, **options, "types": ",".join(filter(None, lines)) or None}
         return parse(Dataset, await self._session.make("/datasets", body, query))
 
@@ -26,8 +32,14 @@ class DatasetOperations(Operations):
         self, dataset: Ref, table: Table | Dataset, *, key: str | None = None, **options: Unpack[FileOptions]
     ) -> Dataset:
         """Make a dataset's next version, with more rows. A new row replaces those that have its `key`."""
-        body, source = (None, table.id) if isinstance(table, Dataset) else (as_file(table)[0], None)
-        query = {"key": key, "dataset": source, **options}
+        body: bytes | Path | None = None
+        if not isinstance(table, Dataset):
+            frame, columns = as_frame(table), []
+            if frame is not None and frame.has_objects:  # Only the dataset knows if they are sparse cells.
+                columns = (await self._session.call("GET", path_of("datasets", dataset)))["columns"]
+            sparse = [column["name"] for column in columns if column["type"] == "sparse"]
+            body, _ = as_file(table) if frame is None else frame.to_file(sparse)
+        query = {"key": key, "dataset": table.id if isinstance(table, Dataset) else None, **options}
         return parse(Dataset, await self._session.make(path_of("datasets", dataset) + "/append", body, query))
 
     @operation

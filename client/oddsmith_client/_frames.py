@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from oddsmith_client._cells import column_name
-from oddsmith_client._columns import as_list, cells_of, is_sparse, parquet_columns
+from oddsmith_client._columns import as_list, cells_of, holds_objects, is_sparse, parquet_columns
 from oddsmith_client._errors import OddsmithError, warn
 from oddsmith_client._options import Json
 
@@ -68,25 +68,29 @@ class Frame:
         """Say whether one column of this library can hold both numbers and text."""
         return bool(self._library.is_pandas())
 
-    def to_file(self) -> tuple[bytes, list[str]]:
-        """Return the frame as Parquet, and the names of its columns of vectors."""
-        fields, arrays, vectors = [], [], []
+    @property
+    def has_objects(self) -> bool:
+        return any(map(holds_objects, self._columns.values()))
+
+    def to_file(self, sparse: Container[str]) -> tuple[bytes, dict[str, str]]:
+        """Return the frame as Parquet, and the types to ask for. `sparse` names any sparse columns."""
+        fields, arrays, found = [], [], dict[str, str]()
         for name, column in self._columns.items():
             with _as_invalid_frame(f"Column {name!a}"):
                 in_slices = is_sparse(column) and column.dtype.subtype.kind in "biuf"
-                for field, array, is_vector in parquet_columns(
-                    name, column.iloc[:0] if in_slices else column
+                for field, array, kind in parquet_columns(
+                    name, column.iloc[:0] if in_slices else column, stays_whole=name in sparse
                 ):
                     fields.append(field)
                     arrays.append(column if in_slices else array)
-                    vectors += [field.name] * is_vector
+                    found |= {field.name: kind} if kind else {}
         file, schema, step = io.BytesIO(), pa.schema(fields), max(_CELLS_A_ROW_GROUP // (len(fields) or 1), 1)
         with _as_invalid_frame("The frame"), pq.ParquetWriter(file, schema) as writer:
             for start in range(0, self._length, step):
                 parts = [_slice(each, start, step) for each in arrays]
                 parts = [each if isinstance(each, pa.Array) else cells_of(each)[0] for each in parts]
                 writer.write_table(pa.table(parts, schema=schema))
-        return file.getvalue(), vectors
+        return file.getvalue(), found
 
     def rows(self) -> Iterator[Json]:
         step = min(max(_CELLS_AS_ROWS // len(self._columns), 1), _MOST_ROWS)

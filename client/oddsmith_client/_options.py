@@ -36,8 +36,9 @@ class FileOptions(TypedDict, total=False):
 class UploadOptions(FileOptions, total=False):
     """UploadOptions add to FileOptions how a new dataset's cells are read."""
 
-    types: str | Mapping[str, Literal["number", "category", "text", "date", "vector"]]
+    types: str | Mapping[str, Literal["number", "category", "text", "date", "vector", "sparse"]]
     case_sensitive: bool | None
+    sparse: bool | None
 
 
 class Recipe(TypedDict, total=False):

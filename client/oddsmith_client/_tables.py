@@ -1,6 +1,6 @@
 """This module turns whatever a caller has as a table into a file to upload, or into rows."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Protocol, TypeAlias
@@ -34,24 +34,29 @@ def as_frame(table: object) -> "Frame | None":
     return Frame(table)
 
 
-def as_file(table: Any) -> tuple[bytes | Path, list[str]]:
-    """Return what to send, and the names of its columns of vectors, a type that the service never guesses."""
+def as_file(table: Any, sparse: Container[str] = ()) -> tuple[bytes | Path, dict[str, str]]:
+    """Return what to send, and the columns' types that the service never guesses, such as "vector".
+
+    `sparse` names the columns whose dicts are the cells of a sparse column.
+    """
     if isinstance(table, str | PathLike):
         path = Path(table).expanduser()
-        return path if path.is_file() else path.read_bytes(), []  # a pipe can be read only once
+        return path if path.is_file() else path.read_bytes(), {}  # a pipe can be read only once
     if isinstance(table, bytes):
-        return table, []
+        return table, {}
     if (frame := as_frame(table)) is not None:
-        return frame.to_file()
+        return frame.to_file(sparse)
     if hasattr(table, "read"):
         content = table.read()
-        return content.encode() if isinstance(content, str) else content, []
+        return content.encode() if isinstance(content, str) else content, {}
     rows, filled = list(as_rows(table)), dict[Any, list[Any]]()
     for row in rows:
         for label, cell in row.items():
             if not is_missing(cell):
                 filled.setdefault(label, []).append(cell)
-    return encode(rows), [column_name(label) for label, cells in filled.items() if are_vectors(cells)]
+    return encode(rows), {
+        column_name(label): "vector" for label, cells in filled.items() if are_vectors(cells)
+    }
 
 
 def as_rows(table: Any) -> Iterator[Mapping[str, Any]]:

@@ -45,9 +45,9 @@ def _meaning(stem):
 
 
 def table(frame, *, rows_each=10**9, threads=1, memory=2**30, default_encoder=None):
-    """A column named "text" is text, however short its cells, and one named "vector" holds vectors."""
+    """A column named "text", "vector" or "sparse" has that type, whatever its cells."""
     frame = pd.DataFrame(frame)
-    types = ",".join(f"{name}:{name}" for name in ("text", "vector") if name in frame)
+    types = ",".join(f"{name}:{name}" for name in ("text", "vector", "sparse") if name in frame)
     columns, whole = _read_csv(frame.to_csv(index=False), types)
     chunks = HeldChunks(columns, whole.to_batches(rows_each))
     return on_threads(chunks, threads, memory, encoders=Synonyms(default_encoder))

@@ -6,6 +6,7 @@ A law that takes a `seed` tries each family and setting on its own random table.
 import json
 import os
 import zlib
+from collections import Counter
 from functools import cache
 from operator import attrgetter
 from typing import get_args
@@ -56,6 +57,7 @@ FAMILIES = {
     "words and characters": {"text": {"family": "multinomial", "character_ngrams": [2, 2]}},
     "encoded": {"text": "multinomial"},
     "vector": {"vector": "gaussian"},
+    "sparse": {"sparse": "multinomial"},
     "presence": {"text": "bernoulli"},
     "mixed": {
         "size": "gaussian",
@@ -87,7 +89,16 @@ def seed(request, family, setting):
 def mixed(seed=0, rows=60, classes=3, gaps=0.1):
     frame, random = tables.mixed(seed, rows, classes, gaps), np.random.default_rng([seed, 1])
     vectors = random.normal(frame.y.str[1].astype(int).to_numpy()[:, None], [1, 2, 3], (rows, 3)).round(3)
-    return frame.assign(vector=[None if random.random() < gaps else str(each) for each in vectors.tolist()])
+    baskets = (
+        text and Counter(text.upper().split()[1:]) for text in frame.text.to_numpy(object, na_value=None)
+    )
+    return frame.assign(
+        vector=[None if random.random() < gaps else str(each) for each in vectors.tolist()],
+        sparse=[
+            None if each is None else json.dumps({name: n / 2 for name, n in each.items()})
+            for each in baskets
+        ],
+    )
 
 
 FRAME = mixed(11)
@@ -226,6 +237,8 @@ def test_no_row_gives_a_posterior_that_is_not_a_number(family, setting):
     ]
     if family == "vector":
         rows[1:] = {"vector": [1e38, -1e38, 0]}, {"vector": [0, 0, 0]}
+    if family == "sparse":
+        rows[1:] = {"sparse": {"W1": 1e15, "W2": 1e-300}}, {"sparse": {"never seen": 1}}, {"sparse": {}}
     assert posteriors(model, rows).sum(axis=1) == approx(1)
 
 
@@ -352,7 +365,7 @@ def test_sql_and_onnx_give_the_same_answers_or_name_the_column_that_stops_them(f
         rows["vector"] = rows.vector.map(json.loads, "ignore")
     for name in rows.select_dtypes("number"):
         rows.loc[rows.sample(3, random_state=seed).index, name] = [0, 1000, 1e9]
-    if stops := [name for name in rows if name == "text" or (name == "vector" and engine != "onnx")]:
+    if stops := [name for name in rows if name in ("text", "sparse") or (name == "vector" and engine != "onnx")]:
         with pytest.raises(InvalidInputError, match=f'"{stops[0]}".*exclude'):
             assert_same_answers(model, rows, engine)
     else:

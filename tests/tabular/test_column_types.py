@@ -23,6 +23,7 @@ CELLS = {
     "text": ("Call me, please", 'She said "no"'),
     "date": ("2024-01-31", "1969-07-20T20:17:40"),
     "vector": ([0.5, -1.0], [2.0, 1e-9]),
+    "sparse": ({"Tea": 2, "grüner Tee mit Milch": -0.5}, {}),
 }
 
 

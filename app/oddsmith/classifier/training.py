@@ -77,7 +77,8 @@ def fit_task(
     if task.recipe.compares_candidates:
         recipe, candidates, skipped, search_warnings = search(task, comparing)
     else:
-        recipe = completed(task.recipe, task.feature_columns, allowed_learners(task.recipe)[0].name)
+        columns = task.feature_columns
+        recipe = completed(task.recipe, columns, allowed_learners(task.recipe, columns)[0].name)
         candidates, skipped, search_warnings = None, None, []
     # The terms are chosen before calibrating, so that posting the chosen recipe gives the very same model.
     recipe = with_terms_chosen(task, recipe, searching)

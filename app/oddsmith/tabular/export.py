@@ -13,7 +13,7 @@ from oddsmith.tabular.schema import Column, row_width
 from oddsmith.tabular.values.arrays import escaped, expanded
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
-JsonCell = str | int | float | list[float] | None
+JsonCell = str | int | float | list[float] | dict[str, float] | None
 
 # Spreadsheets in some languages split at semicolons and tabs, which would start a new, unescaped cell.
 _NEEDS_QUOTES = r'[",;\t\r\n]|^ | $'

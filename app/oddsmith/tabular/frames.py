@@ -26,20 +26,23 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pyarrow import types
+from scipy import sparse
 
 from oddsmith.errors import DataWarning, InvalidInputError, quoted
 from oddsmith.tabular.column_types.number import json_number
 from oddsmith.tabular.column_types.registry import type_of
-from oddsmith.tabular.formats.parquet import READ_AS, block_cells
+from oddsmith.tabular.formats.parquet import READ_AS, block_cells, holds_entries
 from oddsmith.tabular.ingest.table import TableSummary, read_in_memory
 from oddsmith.tabular.names import unique_names
 from oddsmith.tabular.options import Limits, ReadOptions, option_text
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import decoded, map_distinct
 from oddsmith.tabular.values.cells import implied_sentinels, leaves
+from oddsmith.tabular.values.entries import Entries
 from oddsmith.tabular.values.numbers import number_label
 
-FrameColumn: TypeAlias = nw.Series[Any] | NDArray[Any]
+FrameColumn: TypeAlias = nw.Series[Any] | NDArray[Any] | sparse.csr_array
+"""A sparse matrix counts as one column, whose names are its column numbers from 0."""
 Value = TypeVar("Value")
 
 # Arrow keeps Python's objects as they are only if a column's types lie within one of these sets. A float
@@ -64,7 +67,7 @@ _SHARE_OF_ONE_LENGTH = 0.9
 
 
 class FlatColumn(NamedTuple):
-    """A FlatColumn holds single values or lists of numbers. `read_as` says what their type does not show."""
+    """A FlatColumn holds single values, or lists or maps of numbers. `read_as` adds to their type."""
 
     cells: pa.Array
     read_as: Literal["category", "mixed"] | None = None
@@ -100,11 +103,16 @@ def flat_columns(columns: Mapping[str, FrameColumn], nested: Collection[str]) ->
 
 def _flattened(name: str, column: FrameColumn, *, may_nest: bool) -> Iterator[tuple[str, FlatColumn]]:
     read_as: Literal["category", "mixed"] | None = None
+    if isinstance(column, sparse.csr_array):
+        yield name, FlatColumn(_matrix_cells(column))
+        return
     if isinstance(column, np.ndarray):
         read_as = "mixed" if column.dtype.kind in "SU" else None  # Numpy spells numbers that are beside text.
     elif column.dtype in (nw.Categorical, nw.Enum):
         read_as = "category"
-    if (array := _as_arrow(column)) is not None and not (read_as and types.is_temporal(array.type)):
+    if (array := _as_arrow(column, may_nest=may_nest)) is not None and not (
+        read_as and types.is_temporal(array.type)
+    ):
         yield name, FlatColumn(array, read_as)
         return
     cells = [json_cell(cell) for cell in column]
@@ -118,7 +126,16 @@ def _flattened(name: str, column: FrameColumn, *, may_nest: bool) -> Iterator[tu
         yield inner, FlatColumn(array, read_as or ("mixed" if is_mixed else None))
 
 
-def _as_arrow(column: FrameColumn) -> pa.Array | None:
+def _matrix_cells(matrix: sparse.csr_array) -> pa.Array:
+    if not matrix.has_canonical_format:  # scipy takes repeated entries to mean their sum.
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    numbers = matrix.data if matrix.dtype == np.float32 else matrix.data.astype(np.float64, copy=False)
+    values = block_cells(pa.array(numbers)).to_numpy(zero_copy_only=False)
+    return Entries(pa.array(matrix.indices).cast(pa.string()), values, matrix.indptr).to_array()
+
+
+def _as_arrow(column: FrameColumn, *, may_nest: bool) -> pa.Array | None:
     """Convert a column at once. Return None if Arrow has no flat type for it, or would change its cells."""
     is_array = isinstance(column, np.ndarray)
     native: Any = column if isinstance(column, np.ndarray) else column.to_native()
@@ -133,6 +150,8 @@ def _as_arrow(column: FrameColumn) -> pa.Array | None:
             array = pa.array(native, from_pandas=True) if is_numpy else column.to_arrow()  # type: ignore[union-attr]
             array = decoded(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)
             array = array.cast(pa.large_string()) if types.is_string_view(array.type) else array
+            if holds_entries(array.type) and (types.is_map(array.type) or not may_nest):
+                return block_cells(array)
             if _holds_lists(array) or any(test(array.type) for test in _FLAT):
                 return array
     return None
@@ -172,10 +191,12 @@ def read_frame(
     columns: Mapping[str, FlatColumn], options: ReadOptions
 ) -> tuple[TableSummary, list[pa.RecordBatch]]:
     """Infer the columns' types and rules as an upload does. Return those, and the typed chunks."""
-    fields, arrays, vectors = [], [], []
+    fields, arrays, found = [], [], []
     for name, (cells, read_as) in columns.items():
         if _holds_lists(cells) and _are_vectors(cells):
-            vectors.append(f"{name}:vector")
+            found.append(f"{name}:vector")
+        elif types.is_map(cells.type):
+            found.append(f"{name}:sparse")
         elif _holds_lists(cells):
             cells = _as_text(cells.to_pylist())
         fields.append(pa.field(name, cells.type, metadata=read_as and {READ_AS: read_as}))
@@ -186,14 +207,14 @@ def read_frame(
     table = pa.table(arrays, schema=pa.schema(fields))
     pq.write_table(table, file, use_dictionary=strings, compression="none", write_statistics=False)
     # If a column is given two types, the later one holds, so the user's come last.
-    options = replace(options, format="parquet", types=f"{option_text(vectors)},{options.types or ''}")
+    options = replace(options, format="parquet", types=f"{option_text(found)},{options.types or ''}")
     return read_in_memory(file.getvalue(), options, Limits())
 
 
 def read_by_rules(column: Column, cells: pa.Array, first_row: int) -> pa.Array:
     """Read a flat column's cells as a model's `column` reads those of JSON rows, into a chunk's array."""
     kind = type_of(column)
-    if kind.is_scalar and _holds_lists(cells):
+    if kind.is_scalar and types.is_nested(cells.type):
         cells = _as_text(cells.to_pylist())
     elif types.is_timestamp(cells.type):
         # Each time keeps its offset, since it is the column that says whether a local midnight is a date.

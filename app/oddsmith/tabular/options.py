@@ -63,6 +63,7 @@ class ReadOptions:
     missing_in: str | None = None
     not_missing: str | None = None
     case_sensitive: bool | None = None
+    sparse: bool | None = None
     literal: bool = False
     earlier: EarlierTable = field(default_factory=EarlierTable)
 
@@ -140,6 +141,10 @@ class ReadOptions:
             return given[wanted]
         earlier = self.earlier.column(name)
         return earlier.type if earlier else None
+
+    def wants_sparse(self, name: str) -> bool | None:
+        """Say whether a sparse format must give the sparse column `name`, or None if its width decides."""
+        return (self.asked_type(name) == "sparse" or None) if self.sparse is None else self.sparse
 
     def _given_types(self) -> Iterator[tuple[str, ColumnTypeName]]:
         kinds: dict[str, ColumnTypeName] = {kind: kind for kind in get_args(ColumnTypeName)}

@@ -4,6 +4,7 @@ Datasets and models store these classes under their fields' names. A field may b
 never renamed or removed.
 """
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ from typing import Literal
 from pydantic import with_config
 
 # ColumnTypeName lists every column type. Each has a file in `column_types/`.
-ColumnTypeName = Literal["number", "category", "text", "date", "vector"]
+ColumnTypeName = Literal["number", "category", "text", "date", "vector", "sparse"]
 DecimalMark = Literal[".", ","]
 
 # Cells are trimmed of Unicode's white space, and of the invisible characters that exports and pages leave.
@@ -59,6 +60,10 @@ class Profile:
     """The service added the column to recorded traffic, so it is a feature only if a recipe names it."""
     row_weights: bool = False
     """The file said that the column holds the rows' weights."""
+    mean_entries: float | None = None
+    """A sparse column has this many entries in an average row."""
+    negatives: int | None = None
+    """`negatives` counts a sparse column's entries that are below 0."""
 
 
 @with_config(extra="forbid")
@@ -144,6 +149,11 @@ class Column:
         return self.profile is not None and self.profile.added
 
     @property
+    def width(self) -> int:
+        """Count the values in a cell: a vector's length, a sparse column's usual entries, or else 1."""
+        return self.dimensions or math.ceil((self.profile and self.profile.mean_entries) or 1)
+
+    @property
     def top_levels(self) -> list[str]:
         """List a profiled category's commonest levels. Any other column has none."""
         return [each.level for each in self.profile.top_levels or ()] if self.profile else []
@@ -156,8 +166,8 @@ class Column:
 
 
 def row_width(columns: Iterable[Column]) -> int:
-    """Count the values in a row, where a vector counts as its length."""
-    return sum(column.dimensions or 1 for column in columns)
+    """Count the values in a row, where a vector or a sparse cell counts as several."""
+    return sum(column.width for column in columns)
 
 
 def normalise(text: str, *, keep_case: bool = False) -> str:

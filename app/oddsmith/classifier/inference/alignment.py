@@ -1,9 +1,11 @@
-"""This module renames and fills in the columns of headerless and LIBSVM files, to match a classifier's."""
+"""This module renames, reshapes and fills in the columns of headerless and sparse files, to fit a model."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate
+from operator import getitem
 
 import pyarrow as pa
 
@@ -11,6 +13,7 @@ from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
 from oddsmith.embedding.source import EncoderSource
 from oddsmith.engine.partitions import Partitions
+from oddsmith.tabular.reshaping import Reshaping
 from oddsmith.tabular.schema import Column, Place
 
 _UNNAMED = re.compile(r"column_([1-9][0-9]{0,8})")
@@ -18,23 +21,29 @@ _UNNAMED = re.compile(r"column_([1-9][0-9]{0,8})")
 
 @dataclass(frozen=True)
 class _View:
-    """A view renames a table's columns. `sources` has their old names, and a column with none is all 0."""
+    """A view shows a table with other columns or other partitions."""
 
     table: Table
     columns: Sequence[Column]
-    sources: dict[str, str]
-
-    @property
-    def partition_sizes(self) -> Sequence[int]:
-        return self.table.partition_sizes
+    partition_sizes: Sequence[int]
+    reading: Callable[[Sequence[str]], Partitions[pa.RecordBatch]]
 
     @property
     def encoders(self) -> EncoderSource:
         return self.table.encoders
 
     def read(self, names: Sequence[str]) -> Partitions[pa.RecordBatch]:
-        stored = {name: self.sources[name] for name in names if name in self.sources}
-        return self.table.read(list(stored.values())).map(partial(_completed, names, list(stored)))
+        return self.reading(names)
+
+
+def _renamed(table: Table, columns: Sequence[Column], sources: dict[str, str]) -> Table:
+    """View a table under new names. `sources` has the old names, and a column with none is all 0."""
+
+    def read(names: Sequence[str]) -> Partitions[pa.RecordBatch]:
+        stored = {name: sources[name] for name in names if name in sources}
+        return table.read(list(stored.values())).map(partial(_completed, names, list(stored)))
+
+    return _View(table, columns, table.partition_sizes, read)
 
 
 def _completed(names: Sequence[str], present: Sequence[str], batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -45,7 +54,34 @@ def _completed(names: Sequence[str], present: Sequence[str], batch: pa.RecordBat
 def aligned(table: Table, classifier: Classifier, *, needs_target: bool) -> Table:
     """Return the table with its columns under the classifier's names. Aligning it again changes nothing."""
     own = [*classifier.columns.values(), classifier.target]
-    return _by_place(_with_absent_indices(table, own), own, own if needs_target else own[:-1])
+    return _by_place(
+        _with_absent_indices(_reshaped(table, classifier), own), own, own if needs_target else own[:-1]
+    )
+
+
+def in_pieces(table: Table, classifier: Classifier) -> Table:
+    """Return the table in the partitions that `aligned` gives it. One that is made dense gets small ones."""
+    if (reshaping := Reshaping.between(table.columns, classifier.columns.values())) is None:
+        return table
+    pieces = [(at, rows) for at, size in enumerate(table.partition_sizes) for rows in reshaping.pieces(size)]
+
+    def read(names: Sequence[str]) -> Partitions[pa.RecordBatch]:
+        return table.read(names).select([at for at, _ in pieces]).map(getitem, [rows for _, rows in pieces])
+
+    return _View(table, table.columns, [rows.stop - rows.start for _, rows in pieces], read)
+
+
+def _reshaped(whole: Table, classifier: Classifier) -> Table:
+    """Give a table's sparse data the shape that the classifier's have: one column, or one for each name."""
+    if (reshaping := Reshaping.between(whole.columns, classifier.columns.values())) is None:
+        return whole
+    table = in_pieces(whole, classifier)
+    first_rows = [0, *accumulate(table.partition_sizes)][:-1]
+
+    def read(names: Sequence[str]) -> Partitions[pa.RecordBatch]:
+        return table.read(reshaping.sources(names)).map(partial(reshaping.apply, names), first_rows)
+
+    return _View(table, reshaping.columns, table.partition_sizes, read)
 
 
 def _with_absent_indices(table: Table, own: Sequence[Column]) -> Table:
@@ -56,7 +92,7 @@ def _with_absent_indices(table: Table, own: Sequence[Column]) -> Table:
     zeros = [
         Column(each.name, "number") for each in own if each.name.isdecimal() and each.name not in sources
     ]
-    return _View(table, [*table.columns, *zeros], sources) if zeros else table
+    return _renamed(table, [*table.columns, *zeros], sources) if zeros else table
 
 
 def _by_place(table: Table, own: Sequence[Column], needed: Sequence[Column]) -> Table:
@@ -76,7 +112,7 @@ def _by_place(table: Table, own: Sequence[Column], needed: Sequence[Column]) -> 
     kept = {names[number]: column for number, column in placed.items() if number in names}
     kept |= {column.name: column for column in table.columns if not column.place}  # Scoring added these.
     columns = [replace(column, name=name, place=None) for name, column in kept.items()]
-    return _View(table, columns, {name: column.name for name, column in kept.items()}) if kept else table
+    return _renamed(table, columns, {name: column.name for name, column in kept.items()}) if kept else table
 
 
 def _number(column: Column) -> int | None:

@@ -55,6 +55,7 @@ class RowMatcher:
         self._names = dict.fromkeys([*classifier.columns, *others]).keys()
         self._outer = _outer_names(self._names)
         self._misspellings = Misspellings(classifier.used_columns)
+        self._sparse = [name for name, column in classifier.columns.items() if column.type == "sparse"]
 
     def __call__(
         self, rows: Sequence[Any], first_row: int = 0, expected: Collection[str] = ()
@@ -108,7 +109,7 @@ class RowMatcher:
             name = f"{prefix}{key}" if prefix else key
             if name in self._outer and (cell is None or cell == {}):
                 inner |= dict.fromkeys(self._outer[name])
-            elif isinstance(cell, dict) and cell and (name in self._outer or name not in self._names):
+            elif isinstance(cell, dict) and cell and not self._stays_whole(name):
                 inner |= self._flattened(cell, f"{name}.")
             else:
                 own[name] = cell
@@ -117,6 +118,10 @@ class RowMatcher:
             if name in self._names:
                 own[name] = None
         return inner | own
+
+    def _stays_whole(self, name: str) -> bool:
+        is_sparse = bool(self._sparse) and find_name(name, self._sparse) is not None
+        return is_sparse or (name in self._names and name not in self._outer)
 
 
 def match_columns(table: HasColumns, names: Collection[str]) -> tuple[dict[str, Column], Match]:

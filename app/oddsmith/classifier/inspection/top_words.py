@@ -9,16 +9,17 @@ import numpy as np
 from oddsmith.classifier.inspection.coefficients import CoefficientTable, coefficients
 from oddsmith.classifier.inspection.generative import distributions
 from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.terms.words import BagTerm
 
 Words: TypeAlias = list[tuple[str, float]]
 
 
 def top_words(classifier: Classifier, most: int) -> dict[str, dict[str, Words]]:
-    """Return each text column's top words for each class.
+    """Return each text's top words, and each sparse column's top names, for each class.
 
     Naive Bayes ranks them by their log-ratios, and a regression by their weights.
     """
-    read_by_words = {term.columns[0] for term in classifier.spec.word_terms}
+    read_by_words = {term.columns[0] for term in classifier.spec.terms if isinstance(term, BagTerm)}
     texts = [name for name in classifier.columns if name in read_by_words]
     if not texts:
         return {}

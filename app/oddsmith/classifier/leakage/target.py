@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from oddsmith.classifier.readers.sparse import ValuedTokens
 from oddsmith.classifier.readers.tokens import tokenise
 from oddsmith.classifier.table import cells_in_rows
 from oddsmith.classifier.task.hashing import cell_keys
@@ -16,6 +17,7 @@ from oddsmith.errors import DataWarning, quoted
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.conform import as_text
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.entries import Entries
 
 _FEWEST_ROWS = 20
 _SAMPLE_ROWS = 2000
@@ -51,7 +53,9 @@ def _leak(task: Task, column: Column, cells: pa.Array, labels: Ints) -> DataWarn
         fault = (
             f"{_describe_difference(keys, cells, column)} only for the class {quoted(task.classes[label])}"
         )
-    elif column.name in task.texts and (marker := _marking_word(as_text(cells, column, column, 0), labels)):
+    elif (column.name in task.texts or column.type == "sparse") and (
+        marker := _marking_word(cells, column, labels)
+    ):
         fault = f"has {quoted(marker[0])} in the rows of the class {quoted(task.classes[marker[1]])} alone"
     else:
         return None
@@ -90,13 +94,18 @@ def _describe_difference(keys: Floats, cells: pa.Array, column: Column) -> str:
     return f"differs from {quoted(cell)}"
 
 
-def _marking_word(texts: pa.StringArray, labels: Ints) -> tuple[str, int] | None:
+def _marking_word(cells: pa.Array, column: Column, labels: Ints) -> tuple[str, int] | None:
     """Find a word that is in nearly all of one class's rows and in no others. Return it and that class.
 
     Among many classes one may well have a word of its own, so such classes must hold a good share of rows.
     """
     some = np.random.default_rng(0).permutation(len(labels))[:_SAMPLE_TEXTS]
-    tokens, labels = tokenise(texts.take(some), "words", (1, 1)), labels[some]
+    cells, labels = cells.take(some), labels[some]
+    tokens = (
+        ValuedTokens.of(Entries.of(cells))
+        if column.type == "sparse"
+        else tokenise(as_text(cells, column, column, 0), "words", (1, 1))
+    )
     sizes = np.bincount(labels)
     bag = tokens.counted(np.arange(len(tokens.strings)), len(tokens.strings))
     entries = np.ones(bag.counts.nnz), (labels[bag.entry_rows()], bag.counts.indices)

@@ -51,10 +51,13 @@ def write_formula(writer: Writer, classifier: Classifier) -> Formula:
 def _pieces(classifier: Classifier) -> list[Piece]:
     """Collect the pieces of all the model's terms, or refuse a model that has a term with none."""
     found = [(feature.term, feature.pieces()) for feature in classifier.features]
-    if texts := {name: None for term, pieces in found if pieces is None for name in term.columns}:
+    if names := {name: None for term, pieces in found if pieces is None for name in term.columns}:
+        if sparse := [name for name in names if classifier.columns[name].type == "sparse"]:
+            fault = f"{listed(sparse)} as a sparse column, for which neither SQL nor ONNX has a common type"
+        else:
+            fault = f"{listed(names)} as text, which neither SQL nor ONNX can split into words as it does"
         raise not_exportable(
-            f"The model reads {listed(texts)} as text, which neither SQL nor ONNX can split into words as it "
-            'does. Train it with that in "exclude", or export it as JSON.'
+            f'The model reads {fault}. Train it with that in "exclude", or export it as JSON.'
         )
     return [piece for _, pieces in found for piece in pieces or ()]
 

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oddsmith.tabular.values.entries import dictionary_encoded
 from oddsmith.classifier.readers.base import Reader, Rows, read_cells, read_partitions
 from oddsmith.classifier.readers.tokens import Tokens, Unit, counted, ngrams_of, tokenise
 from oddsmith.classifier.table import Table
@@ -36,6 +37,8 @@ class WordReader(Reader):
     vocabulary: pa.StringArray = field(default_factory=lambda: pa.array([], pa.string()), compare=False)
 
     has_vocabularies: ClassVar[bool] = True
+    too_many_words: ClassVar[str] = 'n-grams. Use shorter "ngrams", or fewer rows'
+    """These words end the message that refuses too large a vocabulary."""
 
     @property
     def settings(self) -> tuple[object, ...]:
@@ -74,10 +77,15 @@ class WordReader(Reader):
 
     def fit(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
         tokens = read_partitions(table, self.columns, partial(self._tokenise, self.columns)).keep()
-        reader = self
-        for strings in tokens.map(attrgetter("strings")):
-            reader = reader._including(strings)
-        return reader, tokens.map(reader._count).keep(resident=resident)
+        reader, codes, waiting, size = self, list[Ints](), [], 0
+        for done, strings in enumerate(tokens.map(attrgetter("strings")), 1):
+            waiting.append(strings)
+            size += len(strings)
+            # Arrow hashes the vocabulary anew each time, so new words wait until they far outnumber it.
+            if size > min(4 * reader.width, MAX_VOCABULARY) or done == len(table.partition_sizes):
+                reader, found = reader._including(*waiting)
+                codes, waiting, size = codes + found, [], 0
+        return reader, tokens.map(partial(_counted, reader.width), codes).keep(resident=resident)
 
     @property
     def width(self) -> int:
@@ -95,8 +103,7 @@ class WordReader(Reader):
         return replace(self, vocabulary=self.vocabulary.take(codes[0]))
 
     def extended(self, rows: Rows) -> tuple[Self, list[Ints]]:
-        texts = pa.array(read_cells(read_text, self.columns, rows), pa.string())
-        reader = self._including(tokenise(texts, self.unit, self.ngrams).strings)
+        reader, _ = self._including(self._tokens_of_rows(rows).strings)
         old_codes = np.arange(len(reader.vocabulary))
         old_codes[len(self.vocabulary) :] = -1
         return reader, [old_codes]
@@ -110,16 +117,24 @@ class WordReader(Reader):
         words = chain.from_iterable(each.to_pylist() for each in slices)
         return {word: code for code, word in enumerate(words)}
 
-    def _including(self, strings: pa.StringArray) -> Self:
-        """Add new words at the end of the vocabulary, so that every known word keeps its code."""
-        vocabulary = pa.concat_arrays([self.vocabulary, strings]).unique()
-        if len(vocabulary) > MAX_VOCABULARY:
+    def _including(self, *parts: pa.StringArray) -> tuple[Self, list[Ints]]:
+        """Add new words at the end of the vocabulary, so that known ones keep their codes.
+
+        Also return the codes of each part's words.
+        """
+        encoded = dictionary_encoded(pa.concat_arrays([self.vocabulary, *parts]))
+        if len(encoded.dictionary) > MAX_VOCABULARY:
             raise TooLargeError(
                 "vocabulary_too_large",
-                f"Column {quoted(self.columns[0].name)} has more than {MAX_VOCABULARY:,} distinct n-grams. "
-                'Use shorter "ngrams", or fewer rows.',
+                f"Column {quoted(self.columns[0].name)} has more than {MAX_VOCABULARY:,} distinct "
+                f"{self.too_many_words}.",
             )
-        return replace(self, vocabulary=vocabulary)
+        codes = np.split(encoded.indices.to_numpy(), np.cumsum([self.width, *map(len, parts)]))
+        return replace(self, vocabulary=encoded.dictionary), codes[1:-1]
+
+    def _tokens_of_rows(self, rows: Rows) -> Tokens:
+        texts = pa.array(read_cells(read_text, self.columns, rows), pa.string())
+        return tokenise(texts, self.unit, self.ngrams)
 
     def _tokenise(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Tokens:
         return tokenise(as_text(arrays[0], stored[0], self.columns[0], first_row), self.unit, self.ngrams)
@@ -136,3 +151,7 @@ class WordReader(Reader):
 
     def _count(self, tokens: Tokens) -> Bag:
         return tokens.counted(self.codes_of(tokens.strings), len(self.vocabulary))
+
+
+def _counted(width: int, tokens: Tokens, codes: Ints) -> Bag:
+    return tokens.counted(codes, width)

@@ -172,8 +172,8 @@ def learner_of(recipe: Recipe, classes: Sequence[str]) -> Learner:
     )
 
 
-def allowed_learners(recipe: Recipe) -> list[type[Learner]]:
-    """List the learners that can do all that the recipe asks for, the cheapest first."""
+def allowed_learners(recipe: Recipe, columns: Iterable[Column] = ()) -> list[type[Learner]]:
+    """List the learners that can do all that the recipe asks for with these features, the cheapest first."""
     if recipe.algorithm != "auto":
         return [NaiveBayes if recipe.algorithm == "naive_bayes" else LogisticRegression]
     needs_likelihoods = recipe.priors or (recipe.decision and recipe.decision.rule == "max_likelihood")
@@ -190,7 +190,9 @@ def allowed_learners(recipe: Recipe) -> list[type[Learner]]:
         )
     if needs_likelihoods or needs_regression:
         return [NaiveBayes if needs_likelihoods else LogisticRegression]
-    return [NaiveBayes, LogisticRegression]
+    # Naive Bayes takes the entries of a sparse column for counts.
+    has_negatives = any(column.profile and column.profile.negatives for column in columns)
+    return [LogisticRegression] if has_negatives else [NaiveBayes, LogisticRegression]
 
 
 def check_against_classes(recipe: Recipe, classes: Sequence[str], positive: int | None) -> None:

@@ -103,7 +103,11 @@ class Budget:
         dimensions += sum(term.encoder.dimensions for term in spec.terms if isinstance(term, EmbeddingTerm))
         ngrams, classes = sum(map(self._ngrams_a_row, spec.word_terms)), len(self._task.classes)
         # A row of the design matrix has about this many entries that are not 0.
-        entries = len(columns) + ngrams + dimensions / _DIMENSIONS_AN_ENTRY
+        entries = (
+            sum(1 if each.dimensions else each.width for each in columns)
+            + ngrams
+            + dimensions / _DIMENSIONS_AN_ENTRY
+        )
         if not isinstance(spec.learner, LogisticRegression):
             return rows * (entries * (20 + classes) + 100 * classes)
         outputs = classes if classes > 2 else 1

@@ -53,7 +53,7 @@ class _BestSoFar:
 
 def search(task: Task, progress: Progress) -> SearchResult:
     """Compare candidates for the task's recipe. With too few rows for that, take the plainest."""
-    learners = allowed_learners(task.recipe)
+    learners = allowed_learners(task.recipe, task.feature_columns)
     tuner = Tuner(task, learners[-1], progress)
     if not tuner.can_compare:
         message = "There are too few rows or groups to compare candidates, so the plainest was used."

@@ -30,6 +30,7 @@ from oddsmith.engine.calibration import Method
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.progress import Progress, stage, weighted_stages
 from oddsmith.engine.resampling import subsample_training
+from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.schema import row_width
 
 # A trial whose log loss is this many times the best one's is not worth tuning.
@@ -173,9 +174,9 @@ class Tuner:
             return [asked.calibration_method]
         if spec.learner.is_generative:  # Naive Bayes counts correlated evidence twice.
             return ["sigmoid" if len(self.task.classes) == 2 else "temperature"]
-        # Text and vectors need a weak penalty, which leaves a regression overconfident.
-        has_vectors = any(column.dimensions for column in self.task.feature_columns)
-        return [None, "temperature"] if spec.text_columns or has_vectors else [None]
+        # Text, vectors and sparse columns need a weak penalty, which leaves a regression overconfident.
+        is_wide = not all(type_of(column).is_scalar for column in self.task.feature_columns)
+        return [None, "temperature"] if spec.text_columns or is_wide else [None]
 
     def _preparing(self, spec: ModelSpec) -> float:
         return self.budget.preparing(spec, sum(folds.count for folds in self._repeats))

@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from oddsmith.classifier.readers.base import Rows, read_cells, read_partitions
 from oddsmith.classifier.table import Table
@@ -59,7 +60,13 @@ def _cell_key(column: Column, cell: object) -> float:
 
 def _compound_keys(column: Column, cells: pa.Array) -> Floats:
     """Return a checksum of each cell that holds several values, such as a vector."""
-    keys = type_of(column).keys(column, cells).cast(pa.binary()).to_pylist()
+    found = type_of(column).keys(column, cells)
+    if found.type == pa.uint64():  # A float holds only 53 bits of a hash.
+        hashes: Floats = (
+            pc.shift_right(found, pa.scalar(11, found.type)).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        )
+        return hashes
+    keys = found.cast(pa.binary()).to_pylist()
     return np.array([math.nan if key is None else zlib.crc32(key) for key in keys], np.float64)
 
 

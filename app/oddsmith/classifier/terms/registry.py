@@ -14,6 +14,7 @@ from oddsmith.classifier.terms.categorical import CategoricalFamily
 from oddsmith.classifier.terms.family import Family, unsuitable_family
 from oddsmith.classifier.terms.gaussian import GaussianFamily
 from oddsmith.classifier.terms.multinomial import MultinomialFamily
+from oddsmith.classifier.terms.sparse import SparseFamily
 from oddsmith.classifier.terms.vectors import VectorFamily
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.schema import Column
@@ -32,7 +33,7 @@ FamilyName = TypeAliasType(
 )
 
 # A column of one of these types has many values in each cell, and so can have only this family.
-_ONLY_FAMILIES: dict[str, Family] = {"vector": VectorFamily()}
+_ONLY_FAMILIES: dict[str, Family] = {"vector": VectorFamily(), "sparse": SparseFamily()}
 
 
 def _family_class(name: str) -> type[Family]:
@@ -78,4 +79,4 @@ def family_for(column: Column, given: Family | None) -> Family:
             f'holds {type_of(column).plural}, whose family is "{only.family}". Remove it from "families".'
         )
         raise unsuitable_family(column, reason)
-    return only.model_copy(update=given.model_dump())
+    return only.model_copy(update=given.model_dump()).for_column(column)

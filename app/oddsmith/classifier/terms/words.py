@@ -60,16 +60,22 @@ class TextTerm(Term):
         return type_of(column).is_string
 
 
-class WordTerm(TextTerm):
-    """A word term reads its column as a bag of n-grams, of words or of characters."""
+class BagTerm(Term):
+    """A bag term has a weight for each word of one column, which is a text or a sparse column."""
 
-    tokens: Unit
-    ngrams: NgramRange
+    columns: tuple[str]
     weighting: Weighting
     min_count: int = Field(ge=1, le=_HIGHEST_MIN_COUNT)
 
     def needs_missing_indicator(self, *, is_generative: bool) -> bool:
         return True
+
+
+class WordTerm(TextTerm, BagTerm):
+    """A word term reads its column as a bag of n-grams, of words or of characters."""
+
+    tokens: Unit
+    ngrams: NgramRange
 
     def reader(self, columns: tuple[Column, ...]) -> WordReader:
         return WordReader(columns, self.tokens, self.ngrams)
@@ -79,7 +85,7 @@ class WordTerm(TextTerm):
 class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts], VocabularyFeature):
     """A word feature counts the words of one text column in each class."""
 
-    term: WordTerm
+    term: BagTerm
     idf: Floats = field(default_factory=lambda: np.zeros(0))
     """Under tf-idf, `idf` has each word's inverse document frequency, or 0 if it is too rare to count."""
 
@@ -191,7 +197,10 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts], VocabularyFeat
         return self.term.columns[0]
 
     def describe(self, index: int) -> str:
-        what = f"the word {quoted(self.reader.vocabulary[index].as_py())}" if index >= 0 else "such texts"
+        word, texts = ("word", "texts") if isinstance(self.term, TextTerm) else ("name", "cells")
+        what = (
+            f"the {word} {quoted(self.reader.vocabulary[index].as_py())}" if index >= 0 else f"such {texts}"
+        )
         return f"{what} in column {quoted(self.column_of(index))}"
 
     def parameters(self, class_counts: Floats, most_words: int) -> Iterator[ParameterSet]:
@@ -302,6 +311,10 @@ class WordFamily(Family):
         if not type_of(column).is_numeric:
             defaults = {"tokens": "words", "ngrams": (1, 1), "weighting": "counts", "min_count": 1}
             return self.model_copy(update=defaults | self.model_dump())
+        return self.without_text_options(column)
+
+    def without_text_options(self, column: Column) -> Self:
+        """Return the family for a column of numbers. Refuse an option that only a text can use."""
         for option in _TEXT_OPTIONS:
             if getattr(self, option, None) is not None:
                 raise unsuitable_family(

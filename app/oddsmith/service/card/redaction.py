@@ -12,6 +12,7 @@ from typing import cast, get_args
 
 import numpy as np
 
+from oddsmith.classifier.terms.sparse import SparseValues
 from oddsmith.classifier.inspection.effects import PartialEffect
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.recipe.recipe import Recipe
@@ -144,7 +145,9 @@ class Redactor:
         if feature.is_stateful:  # this inverts idf = 1 + log((1 + rows) / (1 + rows that have the word))
             with_word = (1 + rows) / np.exp(feature.idf - 1) - 1
         is_shown = self._is_common(with_word, rows)
-        if feature.counts_repeats:
+        if isinstance(feature, SparseValues):  # The sum of a name's values says nothing of its rows.
+            is_shown = self._is_in_many_rows(feature, np.zeros(len(with_word)))
+        elif feature.counts_repeats:
             is_shown &= self._is_in_many_rows(feature, with_word)
         squares = shape.squares.copy()
         squares[: shape.pictured] *= is_shown

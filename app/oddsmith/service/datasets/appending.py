@@ -122,10 +122,10 @@ def appended(
     for chunk in range(len(old.chunks)):
         builder.take(chunk, replacement.keeps_old[chunk] if replacement else None)
     kept = builder.row_count
-    for chunk in range(len(new.chunks)):
+    for chunk in range(matched.chunk_count):
         cells = matched.load(chunk)
         builder.add(replacement.completed(chunk, cells) if replacement else cells)
-        progress((chunk + 1) / len(new.chunks))
+        progress((chunk + 1) / matched.chunk_count)
     added, replaced = builder.row_count - kept, old.row_count - kept
     read_as = derived_read_as(
         parent.entry.summary["read_as"], appended_to=parent.entry.id, rows_added=added, rows_replaced=replaced

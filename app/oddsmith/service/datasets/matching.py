@@ -1,7 +1,7 @@
 """Read appended rows under the columns, types and spellings of the dataset that they are appended to."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate
 
@@ -19,15 +19,53 @@ from oddsmith.engine.arrays import Bools
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.service.datasets.storage import StoredDataset
 from oddsmith.tabular.column_types.registry import type_of
+from oddsmith.tabular.column_types.sparse import FEATURES
 from oddsmith.tabular.conform import as_cells
+from oddsmith.tabular.reshaping import Reshaping
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.levels import holds_ids
 from oddsmith.tabular.type_inference.widening import rules_after_append, widened_rules
 from oddsmith.tabular.values.arrays import map_distinct
+from oddsmith.tabular.values.entries import Entries
 from oddsmith.tabular.values.level_index import LevelIndex
 
 # In a column of more levels than this, new ones keep their own spelling. Models still match them.
 _MOST_LEVELS_RESPELT = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Reshaped(StoredDataset):
+    """A _Reshaped dataset has the sparse data of `source` in another shape, and may have smaller chunks."""
+
+    source: StoredDataset
+    reshaping: Reshaping
+
+    def load(self, chunk: int, names: Sequence[str]) -> pa.RecordBatch:
+        batch = self.source.load(chunk, self.reshaping.sources(names))
+        return self.reshaping.apply(names, batch, sum(self.chunk_sizes[:chunk]))
+
+    def unused_names(self) -> list[str]:
+        """List the names of the entries that were spread into no column."""
+        found: dict[str, None] = {}
+        for chunk in range(len(self.chunks)) if self.reshaping.spread else ():
+            names = Entries.of(self.source.load(chunk, [FEATURES]).column(0)).names
+            found.update(dict.fromkeys(names.unique().to_pylist()))
+        return [name for name in found if name not in self.reshaping.spread]
+
+
+def _in_shape_of(parent: StoredDataset, new: StoredDataset) -> StoredDataset:
+    reshaping = Reshaping.between(new.columns, (each for each in parent.columns if not each.is_added))
+    if reshaping is None:
+        return new
+    chunks = tuple(
+        chunk.only(np.isin(np.arange(chunk.rows), np.r_[rows]))
+        for chunk in new.chunks
+        for rows in reshaping.pieces(chunk.rows)
+    )
+    source = replace(new, chunks=chunks)
+    return _Reshaped(
+        new.database, new.id, tuple(reshaping.columns), chunks, source=source, reshaping=reshaping
+    )
 
 
 class AppendedRows:
@@ -39,6 +77,7 @@ class AppendedRows:
     def __init__(
         self, parent: StoredDataset, new: StoredDataset, key: str | None, absent: Mapping[str, Bools]
     ) -> None:
+        new = _in_shape_of(parent, new)
         self._parent, self._new, self._absent = parent, new, absent
         self.sources, match = match_columns(new, dict.fromkeys(parent.names))
         Misspellings(parent.names).refuse(match, "The new table")
@@ -98,6 +137,12 @@ class AppendedRows:
         fate = "a row that is replaced keeps its cell" if self.key else "taken as missing"
         yield from column_warnings("missing_column", absent, f"absent from the new rows, and {fate}")
         yield from column_warnings("unused_column", list(self.left_out), "not in the dataset, and left out")
+        if isinstance(self._new, _Reshaped) and (unused := self._new.unused_names()):
+            message = (
+                f"The dataset has no column for {len(unused):,} of the new rows' names, which were left out: "
+                f"{listed(unused)}. To let appends bring new names, give the first upload sparse=true."
+            )
+            yield DataWarning("unused_column", message)
         for before, after in zip(self._parent.columns, self.columns, strict=True):
             if before.type != after.type and before.profile and before.profile.distinct:
                 message = (

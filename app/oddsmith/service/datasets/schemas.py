@@ -33,7 +33,7 @@ DateOrder = TypeAliasType("DateOrder", options.DateOrder)
 JsonOrient = TypeAliasType("JsonOrient", options.Orient)
 DecimalMark = TypeAliasType("DecimalMark", schema.DecimalMark)
 ColumnType = TypeAliasType("ColumnType", schema.ColumnTypeName)
-DatasetRow = TypeAliasType("DatasetRow", dict[str, str | float | list[float] | None])
+DatasetRow = TypeAliasType("DatasetRow", dict[str, str | float | list[float] | dict[str, float] | None])
 
 
 class FileOptions(BaseModel):
@@ -79,9 +79,11 @@ class UploadOptions(FileOptions):
     name: Name | None = None
     """Using a name again makes its next version."""
     types: str | None = None
-    """Give some columns their types, as in `zip:category,note:text,embedding:vector`."""
+    """Give some columns their types, as in `zip:category,note:text,embedding:vector,basket:sparse`."""
     case_sensitive: bool | None = None
     """`case_sensitive` keeps apart levels that differ only in letter case. By default only ids stay apart."""
+    sparse: bool | None = None
+    """`sparse` says whether a LIBSVM or ARFF file gets one sparse column. By default only a wide one does."""
 
 
 class AppendOptions(FileOptions):
@@ -162,6 +164,10 @@ class DatasetColumn(Reply):
     latest: str | None = omitted_if_none()
     dimensions: int | None = omitted_if_none()
     """Every vector has this length."""
+    mean_entries: float | None = omitted_if_none()
+    """A sparse column has this many numbers that are not 0 in an average row."""
+    negatives: int | None = omitted_if_none()
+    """`negatives` counts a sparse column's numbers that are below 0."""
     read_as_missing: list[str] | None = omitted_if_none()
     """The upload read these spellings, such as `NA` and `-999`, as missing without being told to."""
 

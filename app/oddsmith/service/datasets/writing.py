@@ -216,6 +216,7 @@ class DatasetBuilder:
             profiler.add(batch)
         profiled = zip(profiler.columns(), self._columns, strict=True)
         columns = [_with_earlier_hints(column, before, self.row_count) for column, before in profiled]
+        Limits().check_cells(self.row_count * row_width(columns))  # Sparse entries are counted only now.
         table = TableSummary(columns, self.row_count, read_as, capped_warnings(list(warnings)))
         return self._writer.draft(table, self._chunks, saved)
 

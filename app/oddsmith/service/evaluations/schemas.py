@@ -323,7 +323,7 @@ class ConfusionList(Page[Confusion]):
     """A page of confusions says which class was taken for which, the commonest mistake first."""
 
 
-Cells = TypeAliasType("Cells", dict[str, str | int | float | list[float] | None])
+Cells = TypeAliasType("Cells", dict[str, str | int | float | list[float] | dict[str, int | float] | None])
 
 
 class EvaluatedRow(Reply):

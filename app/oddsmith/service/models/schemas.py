@@ -31,7 +31,10 @@ Cell = str | float | bool | None
 Value = float | str | None
 # Pydantic accepts any cell here. The model's own columns read it later, and give better error messages.
 Row = TypeAliasType(
-    "Row", dict[str, Annotated[Any, WithJsonSchema(TypeAdapter(Cell | list[float]).json_schema())]]
+    "Row",
+    dict[
+        str, Annotated[Any, WithJsonSchema(TypeAdapter(Cell | list[float] | dict[str, float]).json_schema())]
+    ],
 )
 
 Promote = Annotated[
@@ -268,7 +271,7 @@ class Distributions(Reply):
 
 
 class Sample(Reply):
-    rows: list[dict[str, str | int | float | list[float] | None]]
+    rows: list[dict[str, str | int | float | list[float] | dict[str, int | float] | None]]
 
 
 def limit_rows(rows: Sized, advice: str) -> None:

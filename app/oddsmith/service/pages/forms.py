@@ -52,6 +52,7 @@ UPLOAD_OPTIONS = {
     "not_missing": UploadOption("Not missing", "NA,-999"),
     "literal": UploadOption("Literal", choices=("true", "false")),
     "case_sensitive": UploadOption("Case sensitive", choices=("true", "false")),
+    "sparse": UploadOption("Sparse", choices=("true", "false")),
 }
 _LISTS = ("types", "missing", "missing_in", "not_missing")
 _SOURCES = ("appended_to", "selected_from", "dataset", "model")

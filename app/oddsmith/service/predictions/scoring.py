@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from oddsmith.classifier.inference.alignment import in_pieces
 from oddsmith.classifier.inference.explaining import find_reasons
 from oddsmith.classifier.inference.scoring import Scoring
 from oddsmith.classifier.model import Classifier
@@ -98,15 +99,16 @@ def _score(payload: RefPayload[ScoreRequest], attempt: Attempt) -> None:
     _require_free(added, dataset.columns)
     writer, profiler = DatasetWriter(attempt), Profiler(added)
     store = partial(annotator.store, writer.chunks)
-    with open_table(dataset, attempt.settings) as table:
+    with open_table(dataset, attempt.settings) as stored:
+        table = in_pieces(stored, classifier)
         scoring = Scoring(classifier, table, attempt.progress)
         rows = table.read([column.name for column in dataset.columns])
-        for scores in scoring.apply(store, list(range(len(dataset.chunk_sizes))), rows):
+        for scores in scoring.apply(store, list(range(len(table.partition_sizes))), rows):
             profiler.add(scores)
     origin: ReadAs = {"format": "scored", "dataset": dataset.id, "model": model_id}
     columns = [*dataset.columns, *profiler.columns()]
     summary = TableSummary(columns, dataset.row_count, origin, scoring.warnings)
-    chunks = [writer.chunks.chunk(*each) for each in enumerate(dataset.chunk_sizes)]
+    chunks = [writer.chunks.chunk(*each) for each in enumerate(table.partition_sizes)]
     writer.draft(summary, chunks).finish(attempt, request.name)
 
 

@@ -112,7 +112,7 @@ class ColumnType(ABC):
     def keys(self, column: Column, cells: pa.Array) -> pa.Array:
         """Return a key for each cell, equal for the cells that mean the same.
 
-        A type that is not scalar must give strings or bytes. Stored row hashes depend on these keys.
+        A type that is not scalar must give strings, bytes or 64-bit hashes. Stored row hashes depend on them.
         """
         return self.to_strings(cells)
 

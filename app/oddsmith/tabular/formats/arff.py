@@ -6,14 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property, partial
-from itertools import pairwise
-from typing import IO
+from itertools import dropwhile, pairwise
+from typing import IO, NamedTuple
 
-from oddsmith.errors import InvalidInputError, quoted
-from oddsmith.tabular.formats.base import RawTable, each_line, in_blocks, malformed
+from oddsmith.errors import InvalidInputError, TooLargeError, quoted
+from oddsmith.tabular.column_types.sparse import FEATURES, MAX_NAMES, MOST_DENSE_COLUMNS
+from oddsmith.tabular.formats.base import RawTable, RowBlock, each_line, in_blocks, malformed
+from oddsmith.tabular.names import unique_names
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.schema import ColumnTypeName, normalise
 from oddsmith.tabular.values.dates import ZONE, ParsedDate, date_label, parse_date, timestamp_of
+from oddsmith.tabular.values.entries import Entries
 from oddsmith.tabular.values.missing import NA_VALUES
 from oddsmith.tabular.values.numbers import PLAIN_NUMBER
 
@@ -33,6 +36,7 @@ _PAIR = re.compile(rf"\s*+(\d{{1,9}})\s++({_QUOTED}|[^,\s}}]++)\s*+(,|\}})", re.
 _WEIGHT = re.compile(r"\{\s*+((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*+\}(?:\s*+%[^'\"]*+)?$")
 _NOT_FINITE = ("nan", "infinity", "-infinity")
 _LONGEST_WEIGHT = 200
+_CLASS_NAMES = ("class", "label", "target", "y")
 _ESCAPE = re.compile(r"\\(u[0-9a-cA-Ce-fE-F][0-9a-fA-F]{3}|.)", re.DOTALL)
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
 _TYPES: dict[str, ColumnTypeName] = {
@@ -51,15 +55,19 @@ _NumberedLines = Iterator[tuple[int, str]]
 def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable:
     start = file.tell()
     lines = _lines(file, limits)
-    attributes = _attributes(lines, limits)
+    attributes, data_line = _attributes(lines)
     # A few sparse lines can stand for very many cells, so they are counted before any is made.
-    by_weight = Counter(_WEIGHT.search(line[-_LONGEST_WEIGHT:]) is not None for _, line in lines)
-    limits.check_shape(by_weight.total(), len(attributes))
+    forms = Counter(
+        (line[0] == "{", _WEIGHT.search(line[-_LONGEST_WEIGHT:]) is not None) for _, line in lines
+    )
+    is_sparse = 2 * (forms[True, False] + forms[True, True]) > forms.total()
+    gathered = _gathered(attributes, options, has_sparse_rows=is_sparse)
+    own = {at: attribute for at, attribute in enumerate(attributes) if at not in gathered}
+    limits.check_shape(forms.total(), len(own))
     file.seek(start)
-    lines = _lines(file, limits)
-    _attributes(lines, limits)
-    raw = RawTable([attribute.name for attribute in attributes], {"format": "arff"}, keeps_na=True)
-    for position, attribute in enumerate(attributes):
+    lines = dropwhile(lambda line: line[0] <= data_line, _lines(file, limits))
+    raw = RawTable([attribute.name for attribute in own.values()], {"format": "arff"}, keeps_na=True)
+    for position, attribute in enumerate(own.values()):
         raw.declared[position] = attribute.type or "string"
         if attribute.type == "number":
             raw.decimal_point_columns.add(position)
@@ -67,13 +75,16 @@ def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable
             raw.day_first[position] = bool(order["day_first"])
         if attribute.tells_case_apart:
             raw.case_sensitive.add(position)
-    if by_weight[True]:
-        raw.weights = len(attributes)
+    if gathered:
+        raw.declared[len(raw.names)] = "sparse"
+        raw.names.append(FEATURES)
+    if any(has_weight for _, has_weight in forms):
+        raw.weights = len(raw.names)
         raw.names.append("row_weight")
         raw.declared[raw.weights] = "number"
         raw.decimal_point_columns.add(raw.weights)
         raw.warn_once("row_weights", "The rows' weights became the last column, which training weights by.")
-    raw.blocks = in_blocks(_rows(lines, attributes, raw), len(raw.names))
+    raw.blocks = _blocks(_rows(lines, attributes, raw), own, gathered, raw)
     return raw
 
 
@@ -101,20 +112,30 @@ class _Attribute:
         return len(with_case) > len(set(map(normalise, self.levels)))
 
 
+class _Row(NamedTuple):
+    line: str
+    cells: dict[int, str | None]
+    """`cells` has the values that the line writes out, by the positions of their attributes."""
+    weight: str
+
+
 def _lines(file: IO[bytes], limits: Limits) -> _NumberedLines:
     stripped = ((number, line.decode().strip()) for number, line in each_line(file, limits))
     return ((number, line) for number, line in stripped if line and not line.startswith("%"))
 
 
-def _attributes(lines: _NumberedLines, limits: Limits) -> list[_Attribute]:
+def _attributes(lines: _NumberedLines) -> tuple[list[_Attribute], int]:
+    """Return the attributes, and the number of the line that says @data."""
     attributes: list[_Attribute] = []
     for number, line in lines:
         keyword = line[:9].lower()
         if keyword.startswith("@data") and attributes:
-            return attributes
+            return attributes, number
         if match := _ATTRIBUTE.fullmatch(line):
             attributes.append(_attribute(_unquoted(match[1]), match[2], number))
-            limits.check_shape(0, len(attributes))
+            if len(attributes) > MAX_NAMES:
+                detail = f"The ARFF file has more than the limit of {MAX_NAMES:,} attributes. Leave some out."
+                raise TooLargeError("too_many_columns", detail)
         elif keyword != "@relation":
             raise _malformed(number, f"{quoted(line)} is not an attribute. Write @attribute NAME TYPE")
     detail = (
@@ -158,29 +179,70 @@ def _values(text: str, line: int) -> list[str]:
     raise _malformed(line, "a quote is never closed, or text follows it. Write a quote inside a value as \\'")
 
 
-def _rows(lines: _NumberedLines, attributes: list[_Attribute], raw: RawTable) -> Iterator[list[str | None]]:
-    defaults = [attribute.default for attribute in attributes]
+def _gathered(attributes: list[_Attribute], options: ReadOptions, *, has_sparse_rows: bool) -> dict[int, str]:
+    """Choose the attributes that become the entries of a sparse column, and map their positions to names.
+
+    Those are the numbers, and the attributes of the levels {0, 1} if they too are many. One that may be the
+    class, or that the user gave a type, stays a column.
+    """
+    is_wanted = options.wants_sparse(FEATURES)
+    if is_wanted is False or not (is_wanted or has_sparse_rows):
+        return {}
+    flags = {at for at, each in enumerate(attributes) if list(each.levels) == ["0", "1"]}
+    flags = flags if len(flags) > MOST_DENSE_COLUMNS else set()
+    found = [at for at, each in enumerate(attributes) if each.type == "number" or at in flags]
+    if options.types or options.earlier.columns:
+        found = [at for at in found if options.asked_type(attributes[at].name) is None]
+    if not is_wanted and len(found) <= MOST_DENSE_COLUMNS:
+        return {}
+    ends = 0, len(attributes) - 1
+    kept = {at for at in ends if normalise(attributes[at].name).strip("@") in _CLASS_NAMES}
+    if not kept and all(each.type != "category" or at in flags for at, each in enumerate(attributes)):
+        kept = {ends[1]}  # Weka takes the last attribute for the class.
+    names, _ = unique_names([each.name for each in attributes], range(len(attributes)))
+    return {at: names[at] for at in found if at not in kept}
+
+
+def _blocks(
+    rows: Iterator[_Row], own: dict[int, _Attribute], gathered: dict[int, str], raw: RawTable
+) -> Iterator[RowBlock]:
+    """Lay out the rows' cells as the `own` attributes' columns, any sparse column, and any weights."""
+    defaults = {at: attribute.default for at, attribute in own.items()}
+    sparse_cells: list[dict[str, float]] = []
+
+    def laid_out(row: _Row) -> list[str | None]:
+        cells = list(map(row.cells.get, defaults, defaults.values()))
+        if gathered:
+            sparse_cells.append(
+                {gathered[at]: float(each or "nan") for at, each in row.cells.items() if at in gathered}
+            )
+            cells.append(row.line)  # The line stands in for the sparse cell, so that blocks are cut by size.
+        return cells if raw.weights is None else [*cells, row.weight]
+
+    for block in in_blocks(map(laid_out, rows), len(raw.names)):
+        if gathered:
+            block[len(own)] = Entries.of_objects(sparse_cells).to_array()
+            sparse_cells.clear()
+        yield block
+
+
+def _rows(lines: _NumberedLines, attributes: list[_Attribute], raw: RawTable) -> Iterator[_Row]:
     for number, line in lines:
         if line.startswith("{"):
-            row = defaults.copy()
             pairs, rest = _pairs(line, number, len(attributes))
-            for position, value in pairs.items():
-                row[position] = _cell(value, attributes[position], number)
         else:
             values = _values(line, number)
             if len(values) == 1 < len(attributes):
                 values = re.findall(rf"{_QUOTED}|\S+", line)
             if len(values) < len(attributes):
                 raise _malformed(number, f"it has {len(values)} values for {len(attributes)} attributes")
-            row = [
-                _cell(value, attribute, number) for value, attribute in zip(values, attributes, strict=False)
-            ]
-            rest = ",".join(values[len(attributes) :])
+            pairs, rest = dict(enumerate(values[: len(attributes)])), ",".join(values[len(attributes) :])
+        cells = {at: _cell(value, attributes[at], number) for at, value in pairs.items()}
         rest = rest.partition("%")[0].strip(", \t")
         weight = _WEIGHT.fullmatch(rest) if raw.weights is not None else None
         if rest and not weight:
             raise _malformed(number, f"{quoted(rest)} follows the last of the {len(attributes)} attributes")
-        yield row if raw.weights is None else [*row, weight[1] if weight else "1"]
+        yield _Row(line, cells, weight[1] if weight else "1")
 
 
 def _pairs(line: str, number: int, width: int) -> tuple[dict[int, str], str]:

@@ -12,7 +12,7 @@ from oddsmith.tabular.options import Limits, with_fix
 from oddsmith.tabular.schema import ColumnTypeName
 
 RowBlock = list[pa.Array]
-"""A block holds one or more rows, as an array of strings, floats or lists of floats for each column."""
+"""A block holds some rows, as an array of strings, floats, or lists or maps of floats for each column."""
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 """A Mapper works as the built-in `map` does, but may take a few items ahead and work on other threads."""

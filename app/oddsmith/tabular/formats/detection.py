@@ -18,7 +18,7 @@ from oddsmith.tabular.options import Format, Limits, ReadOptions, invalid_option
 _FormatReader = Callable[[IO[bytes], ReadOptions, Limits], RawTable]
 
 _LAYOUT = ("skip_rows", "header", "columns")
-_FORMAT_OPTIONS = ("encoding", "delimiter", "sheet", "orient", *_LAYOUT)
+_FORMAT_OPTIONS = ("encoding", "delimiter", "sheet", "orient", "sparse", *_LAYOUT)
 _READERS: dict[Format, tuple[_FormatReader, tuple[str, ...]]] = {
     "csv": (read_delimited, ("encoding", "delimiter", *_LAYOUT)),
     "tsv": (read_delimited, ("encoding", "delimiter", *_LAYOUT)),
@@ -28,8 +28,8 @@ _READERS: dict[Format, tuple[_FormatReader, tuple[str, ...]]] = {
     "xlsx": (partial(read_workbook, "xlsx"), ("sheet", *_LAYOUT)),
     "xls": (partial(read_workbook, "xls"), ("sheet", *_LAYOUT)),
     "ods": (partial(read_workbook, "ods"), ("sheet", *_LAYOUT)),
-    "arff": (read_arff, ("encoding",)),
-    "libsvm": (read_libsvm, ("encoding",)),
+    "arff": (read_arff, ("encoding", "sparse")),
+    "libsvm": (read_libsvm, ("encoding", "sparse")),
 }
 
 _PARQUET = re.compile(rb"PAR1(?![A-Za-z0-9,;\t|\r\n _])")

@@ -1,34 +1,53 @@
-"""Read LIBSVM files. A row is a label and then index:value pairs, and a pair that is left out means 0."""
+"""Read LIBSVM files. A row is a label and then index:value pairs, and a pair that is left out means 0.
+
+A narrow file gets a column for each index, and a wide one gets one sparse column. Whole blocks of lines are
+parsed at once, and a block is read line by line only to say what is wrong with it.
+"""
 
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from oddsmith.errors import quoted
-from oddsmith.tabular.formats.base import RawTable, RowBlock, block_rows, each_line, malformed
+from oddsmith.tabular.column_types.sparse import FEATURES, MOST_DENSE_COLUMNS
+from oddsmith.tabular.formats.base import RawTable, RowBlock, block_rows, count_lines, lines_at, malformed
 from oddsmith.tabular.options import Limits, ReadOptions
+from oddsmith.tabular.values.entries import Entries
 from oddsmith.tabular.values.numbers import PLAIN_NUMBER
 
-_PAIR = rf"\d{{1,12}}:(?:{PLAIN_NUMBER.pattern}|(?i:nan))".encode()
-_ROW = re.compile(rb"([^\s:,;|]++)(?:\s++qid:(\d++))?((?:\s++%s)*+)" % _PAIR)
+_LONGEST_INDEX = 12
+_PAIR = rf"\d{{1,{_LONGEST_INDEX}}}:(?:{PLAIN_NUMBER.pattern}|(?i:nan))".encode()
+_ROW = re.compile(rb"([^\s:,;|]++)(?:\s++qid:\d++)?((?:\s++%s)*+)" % _PAIR)
+_COMMENT = re.compile(rb"#[^\r\n]*")
 _CURL = "; with curl, use --data-binary"
-_INDEX = re.compile(rb"\s(\d{1,12}):")
+_COLON, _FEED, _RETURN = b":\n\r"
+_IS_SEPARATOR = np.isin(np.arange(256), list(b" \t\n\r\v\f:"))
+# The arrays that are made from this many bytes stay in the processor's cache.
+_STEP = 2**20
 
 
-class _SparseRow(NamedTuple):
-    label: str
-    query: str | None
-    indices: NDArray[np.intp]
-    values: NDArray[np.float64]
+class _Lines(NamedTuple):
+    """_Lines are whole lines of the file without their comments. The first has this `number`, from 1."""
+
+    data: bytes
+    number: int
+
+
+class _Rows(NamedTuple):
+    labels: pa.StringArray
+    queries: pa.StringArray
+    indices: NDArray[np.int64]
+    entries: Entries
 
 
 def looks_like_libsvm(head: bytes) -> bool:
-    lines = list(islice(filter(None, map(_content, head.splitlines())), 10))
+    lines = list(islice(filter(None, map(bytes.strip, _COMMENT.sub(b"", head).splitlines())), 10))
     first = _ROW.match(lines[0]) if lines else None
     if first is None or not PLAIN_NUMBER.fullmatch(first[1].decode(errors="replace")):
         return False
@@ -37,48 +56,127 @@ def looks_like_libsvm(head: bytes) -> bool:
 
 
 def read_libsvm(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable:
-    start = file.tell()
-    lowest, highest, has_queries = 1, 0, False
-    for rows, (_, line) in enumerate(_lines(file, limits), 1):
-        indices = list(map(int, _INDEX.findall(line)))
-        lowest, highest = min([lowest, *indices]), max([highest, *indices])
-        has_queries |= b"qid:" in line
-        limits.check_shape(rows, highest - lowest + 2)
-    file.seek(start)
-    features = range(lowest, highest + 1)
-    names = ["label", *map(str, features), *(["qid"] if has_queries else [])]
+    start, is_sparse = file.tell(), options.wants_sparse(FEATURES)
+    lowest, highest, rows, pairs, has_queries = 1, 0, 0, 0, False
+    for lines in _blocks_of_lines(file, start, limits):
+        has_queries |= b"q" in lines.data and b"qid:" in lines.data
+        pairs += int(np.count_nonzero(np.frombuffer(lines.data, np.uint8) == _COLON))
+        limits.check_cells(pairs)
+        if not is_sparse:
+            labels, _, indices, _ = _parse(lines)
+            lowest, highest = int(indices.min(initial=lowest)), int(indices.max(initial=highest))
+            if is_sparse is None and highest > MOST_DENSE_COLUMNS:
+                is_sparse = True
+            else:
+                limits.check_shape(rows := rows + len(labels), highest - lowest + 2)
+    features = [FEATURES] if is_sparse else list(map(str, range(lowest, highest + 1)))
+    names = ["label", *features, *(["qid"] if has_queries else [])]
     raw = RawTable(names, {"format": "libsvm"}, decimal_point_columns={0}, is_sparse=True)
-    parsed = (_row(line, number) for number, line in _lines(file, limits))
-    batches = iter(lambda: list(islice(parsed, block_rows(len(features)))), [])
-    raw.blocks = (_block(batch, features, has_queries) for batch in batches)
+    if is_sparse:
+        raw.declared[1] = "sparse"
+    blocks = (
+        block
+        for lines in _blocks_of_lines(file, start, limits)
+        for block in _blocks(lines, None if is_sparse else features)
+    )
+    raw.blocks = (block[: len(names)] for block in blocks if len(block[0]))
     return raw
 
 
-def _content(line: bytes) -> bytes:
-    return line.partition(b"#")[0].strip()
+def _blocks_of_lines(file: IO[bytes], start: int, limits: Limits) -> Iterator[_Lines]:
+    number, is_last = 1, False
+    while not is_last:
+        data, is_last = lines_at(file, start, _STEP, number, limits)
+        yield _Lines(_COMMENT.sub(b" ", data) if b"#" in data else data, number)
+        start, number = start + len(data), number + count_lines(data)
 
 
-def _lines(file: IO[bytes], limits: Limits) -> Iterator[tuple[int, bytes]]:
-    return ((number, content) for number, line in each_line(file, limits) if (content := _content(line)))
+def _blocks(lines: _Lines, dense: list[str] | None) -> Iterator[RowBlock]:
+    """Yield the lines' labels, their features and their queries. `dense` names a narrow file's indices."""
+    labels, queries, _, entries = _parse(lines)
+    cells = entries.to_array()
+    if dense is None:
+        yield [labels, cells, queries]
+        return
+    if not np.isfinite(entries.values).all():  # Only "nan" is allowed, and stands for a missing value.
+        _check_each(lines)
+    step = block_rows(len(dense))
+    for own in (slice(at, at + step) for at in range(0, len(labels), step)):
+        yield [labels[own], *Entries.of(cells[own]).to_columns(dense), queries[own]]
 
 
-def _row(line: bytes, number: int) -> _SparseRow:
-    match = _ROW.match(line)
-    if match is None or match.end() < len(line):
-        rest = line[match.end() if match else 0 :].decode(errors="replace").strip()
-        complaint = f"{quoted(rest)} is out of place. Write a label, then pairs like 3:0.5{_CURL}"
-        raise malformed("LIBSVM file", number, complaint)
-    numbers = np.array(match[3].replace(b":", b" ").split(), np.float64)
-    indices = numbers[0::2].astype(np.intp)
-    if len(set(indices.tolist())) < len(indices):
-        raise malformed("LIBSVM file", number, f"an index is repeated. Give each once in a line{_CURL}")
-    return _SparseRow(match[1].decode(), match[2].decode() if match[2] else None, indices, numbers[1::2])
+def _parse(lines: _Lines) -> _Rows:
+    try:
+        return _parse_at_once(b"\n" + lines.data)
+    except ValueError:
+        _check_each(lines)
+        raise
 
 
-def _block(rows: list[_SparseRow], features: range, has_queries: bool) -> RowBlock:
-    dense = np.zeros((len(features), len(rows)))
-    for position, row in enumerate(rows):
-        dense[row.indices - features.start, position] = row.values
-    labels = pa.array([row.label for row in rows], pa.string())
-    queries = [pa.array([row.query for row in rows], pa.string())] if has_queries else []
-    return [labels, *(pa.array(values, from_pandas=True) for values in dense), *queries]
+def _parse_at_once(data: bytes) -> _Rows:
+    """Parse lines that start and end with a line end, or raise a ValueError.
+
+    Token i lies between the separators at `marks[i]` and `marks[i + 1]`. One before a colon is an index, one
+    after a colon is a value, and any other is a label.
+    """
+    codes = np.frombuffer(data, np.uint8)
+    marks = np.flatnonzero((codes <= ord(" ")) | (codes == _COLON))
+    if not (is_separator := _IS_SEPARATOR.take(kinds := codes.take(marks))).all():
+        marks, kinds = marks[is_separator], kinds[is_separator]  # A label may hold a control character.
+    offsets = np.empty(2 * len(marks), np.int32)
+    offsets[::2], offsets[1::2] = marks, marks + 1
+    pieces = pa.StringArray.from_buffers(len(offsets) - 2, pa.py_buffer(offsets[1:]), pa.py_buffer(data))
+
+    def tokens(places: NDArray[Any]) -> pa.StringArray:
+        return pieces.take(2 * places)
+
+    is_colon, ends = kinds == _COLON, np.flatnonzero((kinds == _FEED) | (kinds == _RETURN))
+    colons, others = np.flatnonzero(is_colon), np.flatnonzero(~(is_colon[:-1] | is_colon[1:]))
+    firsts = others[marks[others + 1] > marks[others] + 1]
+    line, bounds = (
+        ends.searchsorted(firsts, side="right"),
+        np.append(colons.searchsorted(firsts), len(colons)),
+    )
+    # Each line that is not blank has one label, and all its pairs follow that label.
+    _require(np.diff(line).all() and np.array_equal(np.append(0, colons.searchsorted(ends[line])), bounds))
+    labels, names = tokens(firsts), tokens(colons - 1)
+    _require(not (is_colon[:-1] & is_colon[1:]).any())
+    _require(not pc.match_substring_regex(labels, "[,;|]").true_count)
+    queries = pa.nulls(len(labels), pa.string())
+    if b"q" in data and (is_query := pc.equal(names, "qid").to_numpy(zero_copy_only=False)).any():
+        places = np.flatnonzero(is_query)
+        rows, written = bounds.searchsorted(places, side="right") - 1, tokens(colons[places])
+        _require(np.array_equal(bounds[rows], places) and not pc.ascii_is_decimal(written).false_count)
+        queries = written.take(pc.index_in(np.arange(len(labels)), pa.array(rows)))
+        names, colons, bounds = (
+            names.filter(~is_query),
+            colons[~is_query],
+            bounds - places.searchsorted(bounds),
+        )
+    lengths = pc.binary_length(names).to_numpy()
+    _require(lengths.max(initial=0) <= _LONGEST_INDEX and not pc.ascii_is_decimal(names).false_count)
+    indices = names.cast(pa.int64())
+    if ((codes.take(marks.take(colons - 1) + 1) == ord("0")) & (lengths > 1)).any():
+        names = indices.cast(pa.string())  # The index 007 is the index 7.
+    entries = Entries(names, tokens(colons).cast(pa.float64()).to_numpy(), bounds)
+    # Indices nearly always ascend within a row, and then none is repeated.
+    falls = 1 + np.flatnonzero(np.diff(indices.to_numpy()) <= 0)
+    _require(np.isin(falls, bounds).all() or entries.first_repeat() is None)
+    return _Rows(labels, queries, indices.to_numpy(), entries)
+
+
+def _require(is_sound: object) -> None:
+    if not is_sound:
+        raise ValueError("A line of the LIBSVM file is malformed.")
+
+
+def _check_each(lines: _Lines) -> None:
+    """Refuse the first of these lines that is not a label and pairs, or that repeats an index."""
+    for number, line in enumerate(map(bytes.strip, lines.data.splitlines()), lines.number):
+        match = _ROW.match(line)
+        if rest := line[match.end() if match else 0 :].strip():
+            complaint = f"{quoted(rest.decode(errors='replace'))} is out of place. Write a label, then pairs"
+            raise malformed("LIBSVM file", number, f"{complaint} like 3:0.5{_CURL}")
+        indices = [int(pair.partition(b":")[0]) for pair in match[2].split()] if match else []
+        if len(set(indices)) < len(indices):
+            raise malformed("LIBSVM file", number, f"an index is repeated. Give each once in a line{_CURL}")

@@ -1,6 +1,6 @@
 """Read Parquet files, and keep the column types that they declare."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
@@ -13,8 +13,9 @@ from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.column_types.vector import vector_warning
 from oddsmith.tabular.formats.archives import UNPACKED
 from oddsmith.tabular.formats.base import BLOCK_BYTES, RawTable, RowBlock, block_rows, damaged
-from oddsmith.tabular.options import Limits, ReadOptions
+from oddsmith.tabular.options import Limits, ReadOptions, option_text, with_fix
 from oddsmith.tabular.values.arrays import decoded, nan_as_null
+from oddsmith.tabular.values.entries import Entries
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
 _DELTAS = frozenset({"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"})
@@ -45,7 +46,11 @@ def read_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTa
         limits.check_bytes(max(size, rows * metadata.num_columns), UNPACKED)
         raw, wanted = _describe(schema, options)
         strings = [index for index in wanted if metadata.schema.column(index).physical_type == "BYTE_ARRAY"]
-        values = sum(group.column(index).num_values for group in groups for index in wanted)
+        # An entry of a map is one cell, so its name is not counted.
+        counted = [
+            index for index in wanted if not metadata.schema.column(index).path.endswith("key_value.key")
+        ]
+        values = sum(group.column(index).num_values for group in groups for index in counted)
         limits.check_cells(values)
         dictionaries, safe_rows = _plan_strings(groups, strings, limits)
         reader = _open(file, metadata=metadata, read_dictionary=dictionaries)
@@ -66,10 +71,18 @@ def _describe(schema: pa.Schema, options: ReadOptions) -> tuple[RawTable, list[i
     """Return the names and declared types of the columns that can be read, and their indices in the file."""
     raw = RawTable([], {"format": "parquet"}, indexes=_pandas_indexes(schema))
     wanted, left_out, index = list[int](), {}, 0
-    for name, kind, read_as in _leaves(schema, ""):
-        wants_vectors = pa.types.is_nested(kind) and options.asked_type(name) == "vector"
-        if not pa.types.is_nested(kind) or (wants_vectors and _is_list_of_numbers(kind)):
-            _declare(raw, len(wanted), kind, read_as)
+    for name, kind, read_as in _leaves(schema, "", options):
+        asked = options.asked_type(name) if pa.types.is_nested(kind) else None
+        wants_vectors = asked == "vector"
+        if asked == "sparse":
+            if not holds_entries(kind):
+                detail = f"Column {quoted(name)} is a {quoted(kind)}. Save it as a map of names to numbers."
+                raise InvalidInputError("invalid_cell", detail)
+            raw.declared[len(raw.names)] = "sparse"
+            raw.names.append(name)
+            wanted += range(index, index + _leaf_count(kind))
+        elif not pa.types.is_nested(kind) or (wants_vectors and _is_list_of_numbers(kind)):
+            _declare(raw, len(raw.names), kind, read_as)
             raw.names.append(name)
             wanted.append(index)
         elif wants_vectors:
@@ -86,7 +99,24 @@ def _describe(schema: pa.Schema, options: ReadOptions) -> tuple[RawTable, list[i
         for name, kind in left_out.items()
         if _is_list_of_numbers(kind)
     )
+    for name in (name for name, kind in left_out.items() if holds_entries(kind)):
+        lead = f"Column {quoted(name)} maps names to numbers, and was left out. To keep it,"
+        raw.warnings.append(with_fix("looks_sparse", lead, name, types=option_text([f"{name}:sparse"])))
     return raw, wanted
+
+
+def holds_entries(kind: pa.DataType) -> bool:
+    """Say whether a type can hold sparse cells: a map of numbers, or a struct, as pandas saves dicts."""
+    if pa.types.is_struct(kind):
+        return all(_is_number(field.type) or pa.types.is_null(field.type) for field in kind)
+    if not (pa.types.is_map(kind) and _is_number(kind.item_type)):
+        return False
+    keys = getattr(kind.key_type, "value_type", kind.key_type)
+    return keys in (pa.string(), pa.large_string()) or bool(pa.types.is_integer(keys))
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return any(is_kind(kind) for is_kind in _NUMBER_KINDS)
 
 
 def _is_list_of_numbers(kind: pa.DataType) -> bool:
@@ -160,11 +190,11 @@ def _refusing_damage() -> Iterator[None]:
 
 
 def _leaves(
-    fields: pa.Schema | pa.StructType, prefix: str
+    fields: pa.Schema | pa.StructType, prefix: str, options: ReadOptions
 ) -> Iterator[tuple[str, pa.DataType, bytes | None]]:
     for field in fields:
-        if pa.types.is_struct(field.type):
-            yield from _leaves(field.type, f"{prefix}{field.name}.")
+        if pa.types.is_struct(field.type) and options.asked_type(prefix + field.name) != "sparse":
+            yield from _leaves(field.type, f"{prefix}{field.name}.", options)
         else:
             read_as = (field.metadata or {}).get(READ_AS)
             yield prefix + field.name, getattr(field.type, "storage_type", field.type), read_as
@@ -173,7 +203,7 @@ def _leaves(
 def _declare(raw: RawTable, position: int, kind: pa.DataType, read_as: bytes | None) -> None:
     if read_as == b"category":
         raw.categories.add(position)
-    if read_as == b"mixed" or any(is_kind(kind) for is_kind in _NUMBER_KINDS):
+    if read_as == b"mixed" or _is_number(kind):
         # The type is left to inference, which keeps whole numbers that are too long for a float as codes.
         raw.decimal_point_columns.add(position)
     elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
@@ -185,10 +215,10 @@ def _declare(raw: RawTable, position: int, kind: pa.DataType, read_as: bytes | N
 
 
 def _blocks(batches: Iterator[pa.RecordBatch], raw: RawTable, limits: Limits) -> Iterator[RowBlock]:
-    unpacked = 0
+    unpacked, sparse = 0, {raw.names[at] for at, kind in raw.declared.items() if kind == "sparse"}
     with _refusing_damage():
         for batch in batches:
-            arrays = [leaf for array in batch.columns for leaf in _flattened(array)]
+            arrays = list(_flattened(batch.columns, batch.schema.names, sparse))
             size = sum(map(_unpacked_size, arrays))
             unpacked += size
             limits.check_bytes(unpacked, UNPACKED)
@@ -221,30 +251,36 @@ def _column(array: pa.Array, position: int, raw: RawTable) -> pa.Array:
     return pa.nulls(len(array), pa.string())
 
 
-def _flattened(array: pa.Array) -> list[pa.Array]:
-    if pa.types.is_struct(array.type):
-        return [leaf for child in array.flatten() for leaf in _flattened(child)]
-    return [array]
+def _flattened(
+    arrays: Iterable[pa.Array], names: Iterable[str], sparse: Container[str]
+) -> Iterator[pa.Array]:
+    for array, name in zip(arrays, names, strict=True):
+        if pa.types.is_struct(array.type) and name not in sparse:
+            yield from _flattened(array.flatten(), (f"{name}.{each.name}" for each in array.type), sparse)
+        else:
+            yield array
 
 
 def _unpacked_size(array: pa.Array) -> int:
+    if pa.types.is_map(array.type):
+        return _unpacked_size(array.keys) + _unpacked_size(array.items)
     if pa.types.is_dictionary(array.type) and array.dictionary.type in (pa.string(), pa.binary()):
         return int(pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0)
     return int(array.nbytes)
 
 
 def block_cells(array: pa.Array) -> pa.Array:
-    """Convert an array of any flat type, or of lists of numbers, to the cells that a `RowBlock` holds."""
+    """Convert an array of a flat type, of lists of numbers or of entries to the cells of a `RowBlock`."""
     if isinstance(array, pa.UuidArray):
         return pa.array([cell and str(cell) for cell in array.to_pylist()], pa.string())
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
     array = decoded(array)
     kind = array.type
+    if holds_entries(kind):
+        return _entries(array)._replace(is_missing=array.is_null().to_numpy(zero_copy_only=False)).to_array()
     if pa.types.is_nested(kind):
-        numbers = array.flatten()
-        is_float = pa.types.is_floating(numbers.type)
-        numbers = block_cells(numbers) if is_float else numbers.cast(pa.float64(), safe=False)
+        numbers = _doubles(array.flatten())
         ends = np.cumsum([0, *pc.list_value_length(array).fill_null(0).to_numpy()], dtype=np.int32)
         return pa.ListArray.from_arrays(ends, numbers, mask=array.is_null())
     if pa.types.is_floating(kind):
@@ -264,6 +300,26 @@ def block_cells(array: pa.Array) -> pa.Array:
     strings = array.cast(pa.string())
     strings.validate(full=True)
     return strings
+
+
+def _doubles(numbers: pa.Array) -> pa.Array:
+    is_float = pa.types.is_floating(numbers.type)
+    return block_cells(numbers) if is_float else numbers.cast(pa.float64(), safe=False)
+
+
+def _entries(array: pa.Array) -> Entries:
+    """Return the entries of a map or of a struct. A struct's field is null in the rows that lack its name."""
+    if pa.types.is_struct(array.type):
+        columns = [
+            pc.if_else(each.is_null(), 0.0, _doubles(each)).to_numpy(zero_copy_only=False)
+            for each in array.flatten()
+        ]
+        return Entries.of_columns([field.name for field in array.type], columns, len(array))
+    bounds = array.offsets.to_numpy()
+    names, numbers = (each[bounds[0] : bounds[-1]] for each in (array.keys, array.items))
+    names = decoded(names).cast(pa.string())
+    names.validate(full=True)
+    return Entries(names, _doubles(numbers).to_numpy(zero_copy_only=False), bounds - bounds[0])
 
 
 def _holds_local_days(times: pa.Array) -> bool:

@@ -4,7 +4,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
@@ -278,12 +278,17 @@ def _check_unit(column: Column, number: ParsedNumber, text: str) -> None:
         )
 
 
-def leaves(row: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[Any, Any]]:
-    """Yield each cell of a nested JSON row that is not an object, under a name like `outer.inner`."""
+def leaves(
+    row: Mapping[Any, Any], prefix: str = "", is_whole: Callable[[Any], bool] = lambda _: False
+) -> Iterator[tuple[Any, Any]]:
+    """Yield each cell of a nested JSON row under a name like `outer.inner`.
+
+    An object is itself a cell only if `is_whole` says so of its name.
+    """
     for key, cell in row.items():
         name = f"{prefix}{key}" if prefix else key
-        if isinstance(cell, dict):
-            yield from leaves(cell, f"{name}.")
+        if isinstance(cell, dict) and not is_whole(name):
+            yield from leaves(cell, f"{name}.", is_whole)
         else:
             yield name, cell
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import IO, Any
 
@@ -12,8 +13,9 @@ from oddsmith.tabular.column_types.registry import COLUMN_TYPES
 from oddsmith.tabular.formats.base import BLOCK_BYTES, RawTable, RowBlock, block_rows
 from oddsmith.tabular.formats.json_tables.shapes import SHAPES, JsonRow, ShapeReader
 from oddsmith.tabular.options import Limits, ReadOptions
+from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import nan_as_null
-from oddsmith.tabular.values.cells import as_cell, leaves
+from oddsmith.tabular.values.cells import CellError, as_cell, leaves
 from oddsmith.tabular.values.numbers import LARGEST_EXACT, number_label
 
 _ROWS_TO_SHARE_KEYS = 1000
@@ -75,15 +77,18 @@ class _BlockBuilder:
     def _flattened(self, item: JsonRow) -> JsonRow:
         self._check_depth(item)
         row: JsonRow = {}
-        for key, cell in leaves(item):
+        for key, cell in leaves(item, is_whole=self._is_sparse):
             if key in row:
                 self._scanner.fail(f"two cells of a row would both be named {quoted(key)}. Rename one")
-            row[key] = as_cell(cell)
+            row[key] = cell if isinstance(cell, dict) else as_cell(cell)
         message = 'Nested objects became columns named like "outer.inner", and lists were kept as JSON text.'
         asked = (self._asked_type(str(key)) for key, cell in item.items() if type(cell) not in _SCALARS)
         if any(name is None or COLUMN_TYPES[name].is_scalar for name in asked):
             self._raw.warn_once("nested_json", message)
         return row
+
+    def _is_sparse(self, key: str | int) -> bool:
+        return self._asked_type(str(key)) == "sparse"
 
     def _check_depth(self, item: JsonRow) -> None:
         level: list[Any] = [item]
@@ -106,6 +111,10 @@ class _BlockBuilder:
 
     def _array(self, cells: list[Any], position: int) -> pa.Array:
         kinds = set(map(type, cells)) - {type(None)}
+        if dict in kinds:
+            with suppress(CellError):
+                return COLUMN_TYPES["sparse"].read_json(Column("", "sparse"), cells)
+            cells = list(map(as_cell, cells))  # As text, the bad cell is later refused with its row.
         if kinds <= {str}:
             if kinds and self._raw.names[position] in self._strings:
                 self._raw.declared[position] = "string"
