@@ -365,7 +365,9 @@ def test_sql_and_onnx_give_the_same_answers_or_name_the_column_that_stops_them(f
         rows["vector"] = rows.vector.map(json.loads, "ignore")
     for name in rows.select_dtypes("number"):
         rows.loc[rows.sample(3, random_state=seed).index, name] = [0, 1000, 1e9]
-    if stops := [name for name in rows if name in ("text", "sparse") or (name == "vector" and engine != "onnx")]:
+    if stops := [
+        name for name in rows if name in ("text", "sparse") or (name == "vector" and engine != "onnx")
+    ]:
         with pytest.raises(InvalidInputError, match=f'"{stops[0]}".*exclude'):
             assert_same_answers(model, rows, engine)
     else:

@@ -20,7 +20,7 @@ from oddsmith.tabular.ingest.chunks import as_chunk, rows_in_chunk
 from oddsmith.tabular.names import name_key
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.profiler import Profiler
-from oddsmith.tabular.schema import Column, normalise, row_width
+from oddsmith.tabular.schema import Column, mean_row_width, normalise
 from oddsmith.tabular.values.missing import is_na_level
 
 # A fit's caches spill to a temporary file past this size, as a job's do by default.
@@ -126,7 +126,7 @@ class _UnreadChunks:
 
     @property
     def _starts(self) -> range:
-        return range(0, self.rows, rows_in_chunk(self.rows, row_width(self.columns)))
+        return range(0, self.rows, rows_in_chunk(self.rows, mean_row_width(self.columns)))
 
     @property
     def chunk_sizes(self) -> list[int]:

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from oddsmith.tabular.column_types.registry import type_of, type_of_cells
 from oddsmith.tabular.formats.base import block_rows
-from oddsmith.tabular.schema import Column, row_width
+from oddsmith.tabular.schema import Column, mean_row_width
 from oddsmith.tabular.values.arrays import escaped, expanded
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
@@ -32,7 +32,7 @@ def csv_stream(columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> 
     # A row of one missing cell must not look like a blank line.
     missing = '""' if len(columns) == 1 else ""
     # Spelled out, a chunk takes several times its size, so it goes by slices.
-    step = block_rows(row_width(columns))
+    step = block_rows(mean_row_width(columns))
     for batch in batches:
         for start in range(0, len(batch), step):
             cells = [_csv_cells(array).fill_null(missing) for array in batch.slice(start, step).columns]

@@ -143,8 +143,13 @@ class ReadOptions:
         return earlier.type if earlier else None
 
     def wants_sparse(self, name: str) -> bool | None:
-        """Say whether a sparse format must give the sparse column `name`, or None if its width decides."""
-        return (self.asked_type(name) == "sparse" or None) if self.sparse is None else self.sparse
+        """Say whether a sparse format must give the sparse column `name`, or None if its width decides.
+
+        A file that is appended takes the shape of its dataset.
+        """
+        if self.sparse is not None:
+            return self.sparse
+        return self.asked_type(name) == "sparse" or (False if self.earlier.columns else None)
 
     def _given_types(self) -> Iterator[tuple[str, ColumnTypeName]]:
         kinds: dict[str, ColumnTypeName] = {kind: kind for kind in get_args(ColumnTypeName)}

@@ -58,5 +58,10 @@ class Profiler:
     def add(self, batch: pa.RecordBatch) -> None:
         self.merge(self.of([summary.column for summary in self._summaries], batch))
 
+    @property
+    def values(self) -> int:
+        """Count the values so far, where a vector or a sparse cell counts as several."""
+        return sum(summary.values for summary in self._summaries)
+
     def columns(self) -> list[Column]:
         return [summary.profiled_column() for summary in self._summaries]

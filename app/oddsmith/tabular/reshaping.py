@@ -37,7 +37,7 @@ class Reshaping:
         """Plan how a table with these columns gets the `wanted` ones. Return None if nothing needs doing."""
         stored, needed = {each.name: each for each in columns}, {each.name: each for each in wanted}
         others = [name for name in stored if name not in needed]
-        is_libsvm = any(each.sparse for each in stored.values())
+        is_libsvm = any(each.sparse and each.type != "sparse" for each in stored.values())
         gathered: dict[str, dict[str, str]] = {}
         for name in (each.name for each in needed.values() if each.type == "sparse"):
             prefix, own = f"{name}.", stored.get(name)
@@ -48,9 +48,9 @@ class Reshaping:
             elif is_libsvm and name == FEATURES and own is None:
                 gathered[name] = {each: each for each in others if each.isdecimal()}
         spread: dict[str, None] = {}
-        if FEATURES in others and stored[FEATURES].type == "sparse":
-            lacking = (name for name, each in needed.items() if each.type == "number" and name not in stored)
-            spread = dict.fromkeys(name for name in lacking if name.isdecimal() or not is_libsvm)
+        if FEATURES in others and stored[FEATURES].type == "sparse" and stored[FEATURES].sparse:
+            lacking = (each for name, each in needed.items() if name not in stored)
+            spread = {each.name: None for each in lacking if _may_be_entry(each, is_libsvm=is_libsvm)}
         return cls(stored, gathered, spread) if gathered or spread else None
 
     @cached_property
@@ -93,3 +93,10 @@ class Reshaping:
         entries = Entries.of_columns(list(inner.values()), numbers, rows)
         cells = entries._replace(is_missing=is_empty if name in self.stored else None).to_array()
         return type_of(column).read_array(column, cells, first_row)
+
+
+def _may_be_entry(column: Column, *, is_libsvm: bool) -> bool:
+    """Say whether a wide file may hold this column in `features`: an index, or a number or flag of ARFF."""
+    if is_libsvm:
+        return column.type == "number" and column.name.isdecimal()
+    return column.type in ("number", "category")

@@ -60,6 +60,8 @@ class Profile:
     """The service added the column to recorded traffic, so it is a feature only if a recipe names it."""
     row_weights: bool = False
     """The file said that the column holds the rows' weights."""
+    names: int | None = None
+    """A sparse column has this many distinct names. Past 65,536, that is an estimate."""
     mean_entries: float | None = None
     """A sparse column has this many entries in an average row."""
     negatives: int | None = None
@@ -149,11 +151,6 @@ class Column:
         return self.profile is not None and self.profile.added
 
     @property
-    def width(self) -> int:
-        """Count the values in a cell: a vector's length, a sparse column's usual entries, or else 1."""
-        return self.dimensions or math.ceil((self.profile and self.profile.mean_entries) or 1)
-
-    @property
     def top_levels(self) -> list[str]:
         """List a profiled category's commonest levels. Any other column has none."""
         return [each.level for each in self.profile.top_levels or ()] if self.profile else []
@@ -166,8 +163,15 @@ class Column:
 
 
 def row_width(columns: Iterable[Column]) -> int:
-    """Count the values in a row, where a vector or a sparse cell counts as several."""
-    return sum(column.width for column in columns)
+    """Count the values in a row, where a vector counts as its length."""
+    return sum(column.dimensions or 1 for column in columns)
+
+
+def mean_row_width(columns: Iterable[Column]) -> int:
+    """Count the values in an average row, where a profiled sparse column counts as its entries too."""
+    return sum(
+        each.dimensions or math.ceil((each.profile and each.profile.mean_entries) or 1) for each in columns
+    )
 
 
 def normalise(text: str, *, keep_case: bool = False) -> str:

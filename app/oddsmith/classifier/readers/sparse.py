@@ -1,21 +1,21 @@
 """A sparse reader reads a sparse column as a bag of words whose counts are given, like `DictVectorizer`."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from itertools import repeat
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from oddsmith.classifier.readers.base import Rows, read_cells
+from oddsmith.classifier.readers.base import Rows
 from oddsmith.classifier.readers.tokens import Tokens, Unit
 from oddsmith.classifier.readers.words import WordReader
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.data import Bag, sorted_csr
-from oddsmith.errors import quoted
+from oddsmith.errors import TooLargeError, quoted
 from oddsmith.tabular.column_types.registry import type_of
-from oddsmith.tabular.column_types.sparse import read_sparse
+from oddsmith.tabular.column_types.sparse import read_entries, too_many_names
 from oddsmith.tabular.conform import as_cells
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import invalid_cell
@@ -34,13 +34,18 @@ class ValuedTokens(Tokens):
     @classmethod
     def of(cls, entries: Entries) -> Self:
         names, rows = dictionary_encoded(entries.names), entries.rows()
-        lengths = np.bincount(rows, np.abs(entries.values), len(entries.bounds) - 1).astype(np.float64)
-        if entries.is_missing is not None:
-            lengths[entries.is_missing] = np.nan
-        return cls(names.dictionary, names.indices.to_numpy(), rows, lengths, entries.values)
+        return cls(names.dictionary, names.indices.to_numpy(), rows, _lengths(entries, rows), entries.values)
 
     def counted(self, codes: Ints, width: int) -> Bag:
         return _bag(codes.take(self.ids), self.values, self.rows, self.lengths, width)
+
+
+def _lengths(entries: Entries, rows: Ints) -> Floats:
+    """Sum each cell's absolute values, or give NaN if it is missing."""
+    lengths = np.bincount(rows, np.abs(entries.values), len(entries.bounds) - 1).astype(np.float64)
+    if entries.is_missing is not None:
+        lengths[entries.is_missing] = np.nan
+    return lengths
 
 
 def _bag(codes: Ints, values: Floats, rows: Ints, lengths: Floats, width: int) -> Bag:
@@ -61,46 +66,46 @@ class SparseReader(WordReader):
     ngrams: tuple[int, int] = (1, 1)
     non_negative: bool = False
 
-    too_many_words: ClassVar[str] = "names. Leave out the rarest, or hash them into fewer"
-
     @property
     def settings(self) -> tuple[object, ...]:
         return (self.non_negative,)
 
     def from_rows(self, rows: Rows, first_row: int = 0) -> Bag:
-        cells = read_cells(read_sparse, self.columns, rows, first_row)
-        present, code_of = [cell or {} for cell in cells], self._codes.get
-        codes = np.array([code_of(name, -1) for cell in present for name in cell], np.int32)
-        values = np.array([value for cell in present for value in cell.values()], np.float64)
-        if not self._suits(values).all():
-            self._refuse(Entries.of_objects(cells), first_row)
-        lengths = [math.nan if cell is None else sum(map(abs, cell.values())) for cell in cells]
-        of_entries = np.arange(len(cells)).repeat([len(cell) for cell in present])
-        return _bag(codes, values, of_entries, np.array(lengths, np.float64), self.width)
+        entries = self._entries_of_rows(rows, first_row)
+        # Arrow would hash the whole vocabulary anew for every request.
+        codes = np.fromiter(map(self._codes.get, entries.names.to_pylist(), repeat(-1)), np.int32)
+        of_entries = entries.rows()
+        return _bag(codes, entries.values, of_entries, _lengths(entries, of_entries), self.width)
 
     def to_cells(self, data: Bag) -> list[list[Any]]:
         counts = data.counts
         entries = Entries(self.vocabulary.take(counts.indices), counts.data, counts.indptr)
         return [type_of(self.columns[0]).to_json(entries.to_array())]
 
+    def _too_many_words(self) -> TooLargeError:
+        return too_many_names(self.columns[0])
+
     def _tokens_of_rows(self, rows: Rows) -> Tokens:
-        return ValuedTokens.of(Entries.of_objects(read_cells(read_sparse, self.columns, rows)))
+        return ValuedTokens.of(self._entries_of_rows(rows, 0))
 
     def _tokenise(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Tokens:
-        entries = Entries.of(as_cells(arrays[0], stored[0], self.columns[0], first_row))
-        if not self._suits(entries.values).all():
-            self._refuse(entries, first_row)
-        return ValuedTokens.of(entries)
+        cells = as_cells(arrays[0], stored[0], self.columns[0], first_row)
+        return ValuedTokens.of(self._checked(Entries.of(cells), first_row))
 
-    def _suits(self, values: Floats) -> Any:
-        return (values >= (0 if self.non_negative else -_LARGEST)) & (values <= _LARGEST)
+    def _entries_of_rows(self, rows: Rows, first_row: int) -> Entries:
+        (column,) = self.columns
+        cells = [row.get(column.name) for row in rows]
+        return self._checked(read_entries(column, cells, first_row), first_row)
 
-    def _refuse(self, entries: Entries, first_row: int) -> None:
-        at = int(self._suits(entries.values).argmin())
+    def _checked(self, entries: Entries, first_row: int) -> Entries:
+        values = entries.values
+        if (suits := (values >= (0 if self.non_negative else -_LARGEST)) & (values <= _LARGEST)).all():
+            return entries
+        at = int(suits.argmin())
         fault = (
             f"is beyond {_LARGEST:g}. Rescale it"
-            if abs(value := entries.values[at]) > _LARGEST
+            if abs(values[at]) > _LARGEST
             else "is negative. Naive Bayes needs counts, and a logistic regression takes any numbers"
         )
-        reason = f"The value {value:g} of {quoted(entries.names[at].as_py())} {fault}."
+        reason = f"The value {values[at]:g} of {quoted(entries.names[at].as_py())} {fault}."
         raise invalid_cell(first_row + entries.row_of(at), self.columns[0].name, reason)

@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith.tabular.values.entries import dictionary_encoded
 from oddsmith.classifier.readers.base import Reader, Rows, read_cells, read_partitions
 from oddsmith.classifier.readers.tokens import Tokens, Unit, counted, ngrams_of, tokenise
 from oddsmith.classifier.table import Table
@@ -23,6 +22,7 @@ from oddsmith.errors import TooLargeError, quoted
 from oddsmith.tabular.conform import as_text
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.cells import read_text
+from oddsmith.tabular.values.entries import dictionary_encoded
 
 MAX_VOCABULARY = 10_000_000
 
@@ -37,8 +37,6 @@ class WordReader(Reader):
     vocabulary: pa.StringArray = field(default_factory=lambda: pa.array([], pa.string()), compare=False)
 
     has_vocabularies: ClassVar[bool] = True
-    too_many_words: ClassVar[str] = 'n-grams. Use shorter "ngrams", or fewer rows'
-    """These words end the message that refuses too large a vocabulary."""
 
     @property
     def settings(self) -> tuple[object, ...]:
@@ -124,13 +122,16 @@ class WordReader(Reader):
         """
         encoded = dictionary_encoded(pa.concat_arrays([self.vocabulary, *parts]))
         if len(encoded.dictionary) > MAX_VOCABULARY:
-            raise TooLargeError(
-                "vocabulary_too_large",
-                f"Column {quoted(self.columns[0].name)} has more than {MAX_VOCABULARY:,} distinct "
-                f"{self.too_many_words}.",
-            )
+            raise self._too_many_words()
         codes = np.split(encoded.indices.to_numpy(), np.cumsum([self.width, *map(len, parts)]))
         return replace(self, vocabulary=encoded.dictionary), codes[1:-1]
+
+    def _too_many_words(self) -> TooLargeError:
+        return TooLargeError(
+            "vocabulary_too_large",
+            f"Column {quoted(self.columns[0].name)} has more than {MAX_VOCABULARY:,} distinct n-grams. "
+            'Use shorter "ngrams", or fewer rows.',
+        )
 
     def _tokens_of_rows(self, rows: Rows) -> Tokens:
         texts = pa.array(read_cells(read_text, self.columns, rows), pa.string())

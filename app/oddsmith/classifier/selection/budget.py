@@ -19,7 +19,7 @@ from oddsmith.classifier.terms.embedding import EmbeddingTerm
 from oddsmith.classifier.terms.words import WordTerm
 from oddsmith.engine.logistic.pilot import MOST_EXACT_WEIGHTS
 from oddsmith.tabular.column_types.registry import type_of
-from oddsmith.tabular.schema import Column
+from oddsmith.tabular.schema import Column, mean_row_width, row_width
 
 MOST_ROWS = 100_000
 
@@ -103,11 +103,8 @@ class Budget:
         dimensions += sum(term.encoder.dimensions for term in spec.terms if isinstance(term, EmbeddingTerm))
         ngrams, classes = sum(map(self._ngrams_a_row, spec.word_terms)), len(self._task.classes)
         # A row of the design matrix has about this many entries that are not 0.
-        entries = (
-            sum(1 if each.dimensions else each.width for each in columns)
-            + ngrams
-            + dimensions / _DIMENSIONS_AN_ENTRY
-        )
+        entries = mean_row_width(columns) - row_width(columns) + len(columns) + ngrams
+        entries += dimensions / _DIMENSIONS_AN_ENTRY
         if not isinstance(spec.learner, LogisticRegression):
             return rows * (entries * (20 + classes) + 100 * classes)
         outputs = classes if classes > 2 else 1

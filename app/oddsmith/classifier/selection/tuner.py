@@ -31,7 +31,7 @@ from oddsmith.engine.folds import Folds
 from oddsmith.engine.progress import Progress, stage, weighted_stages
 from oddsmith.engine.resampling import subsample_training
 from oddsmith.tabular.column_types.registry import type_of
-from oddsmith.tabular.schema import row_width
+from oddsmith.tabular.schema import mean_row_width
 
 # A trial whose log loss is this many times the best one's is not worth tuning.
 FAR_BEHIND = 1.25
@@ -59,7 +59,7 @@ class Tuner:
         self._progress, self._spent = progress, 0.0
         rows, columns = int(np.count_nonzero(self.task.labels >= 0)), task.feature_columns
         has_text = bool(task.texts.keys() - task.optional)
-        self._is_costly = has_text or rows * row_width(columns) * (len(task.classes) - 1) > _CHEAP_CELLS
+        self._is_costly = has_text or rows * mean_row_width(columns) * (len(task.classes) - 1) > _CHEAP_CELLS
         self._repeats = self._plan_folds(costliest, rows, has_text=has_text)
 
     def _plan_folds(self, learner: type[Learner], rows: int, *, has_text: bool) -> list[Folds]:

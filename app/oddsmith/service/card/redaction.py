@@ -12,13 +12,13 @@ from typing import cast, get_args
 
 import numpy as np
 
-from oddsmith.classifier.terms.sparse import SparseValues
 from oddsmith.classifier.inspection.effects import PartialEffect
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.task.subjects import is_subject_id
 from oddsmith.classifier.terms.registry import FamilyName
 from oddsmith.classifier.terms.shapes import LevelShape, NumberShape, Shape, Surface, Value, WordShape
+from oddsmith.classifier.terms.sparse import SparseValues
 from oddsmith.classifier.terms.words import WordFeature
 from oddsmith.engine.arrays import Bools, Floats
 from oddsmith.engine.metrics.catalogue import BY_NAME

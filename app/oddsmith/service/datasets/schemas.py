@@ -164,6 +164,8 @@ class DatasetColumn(Reply):
     latest: str | None = omitted_if_none()
     dimensions: int | None = omitted_if_none()
     """Every vector has this length."""
+    names: int | None = omitted_if_none()
+    """A sparse column has this many distinct names. Past 65,536, that is an estimate."""
     mean_entries: float | None = omitted_if_none()
     """A sparse column has this many numbers that are not 0 in an average row."""
     negatives: int | None = omitted_if_none()

@@ -13,7 +13,7 @@ from oddsmith.service.db.database import Database
 from oddsmith.service.jobs.attempt import Attempt, JobKind
 from oddsmith.tabular.export import to_rows
 from oddsmith.tabular.options import ReadOptions
-from oddsmith.tabular.schema import row_width
+from oddsmith.tabular.schema import mean_row_width
 
 _CELLS_AT_A_TIME = 50_000
 """Rows become JSON this many cells at a time, since that work holds up the process's other requests."""
@@ -36,7 +36,7 @@ def describe_dataset(database: Database, ref: str) -> Dataset:
 
 def json_stream(dataset: StoredDataset, limit: int, offset: int) -> Iterator[bytes]:
     """Yield the JSON of a `RowList` in pieces, since even one page may be too large to build whole."""
-    step = max(1, _CELLS_AT_A_TIME // row_width(dataset.columns))
+    step = max(1, _CELLS_AT_A_TIME // mean_row_width(dataset.columns))
     opening, separator = b'{"items":[', b""
     for batch in dataset.batches(offset, offset + limit):
         for start in range(0, batch.num_rows, step):

@@ -30,7 +30,7 @@ from oddsmith.tabular.ingest.table import TableSummary, capped_warnings, read_ta
 from oddsmith.tabular.ipc import to_ipc
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.profiler import Profiler
-from oddsmith.tabular.schema import Column, row_width
+from oddsmith.tabular.schema import Column, mean_row_width, row_width
 from oddsmith.tabular.values.arrays import decoded
 
 # A profiler is saved only when that spares reading this many times its own size.
@@ -170,7 +170,7 @@ class DatasetBuilder:
         self._names = [column.name for column in columns]
         self._stored = {column.name: column for column in source.columns} if source else {}
         self._may_share = _layout(columns) == _layout(self._stored.values())
-        self._width = row_width(columns)
+        self._width, self._mean_width = row_width(columns), mean_row_width(columns)
         self._chunks: list[Chunk] = []
         self._borrowed: dict[Chunk, int] = {}
         self._pending = Chunker(columns)
@@ -216,7 +216,7 @@ class DatasetBuilder:
             profiler.add(batch)
         profiled = zip(profiler.columns(), self._columns, strict=True)
         columns = [_with_earlier_hints(column, before, self.row_count) for column, before in profiled]
-        Limits().check_cells(self.row_count * row_width(columns))  # Sparse entries are counted only now.
+        Limits().check_cells(profiler.values)  # This counts sparse entries too.
         table = TableSummary(columns, self.row_count, read_as, capped_warnings(list(warnings)))
         return self._writer.draft(table, self._chunks, saved)
 
@@ -244,7 +244,7 @@ class DatasetBuilder:
         self._chunks.append(chunk._replace(is_small=is_small))
 
     def _should_merge(self, chunk: Chunk) -> bool:
-        is_comparable = chunk.rows < 2 * len(self._pending) or chunk.rows * self._width < _FEW_CELLS
+        is_comparable = chunk.rows < 2 * len(self._pending) or chunk.rows * self._mean_width < _FEW_CELLS
         return chunk.is_small and chunk in self._borrowed and is_comparable
 
     def _saved_profiler(self) -> SavedProfiler | None:

@@ -6,24 +6,27 @@ A stored cell has no 0 and no name twice. An empty cell is a row of zeros, and o
 import json
 import re
 import sys
+from base64 import b64decode, b64encode
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
-from typing import Any
+from itertools import chain
+from typing import Any, Self
 
 import numpy as np
 import orjson
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from oddsmith.errors import quoted
+from oddsmith.errors import TooLargeError, quoted
 from oddsmith.tabular.column_types.base import ColumnType
-from oddsmith.tabular.column_types.number import json_number
-from oddsmith.tabular.column_types.summary import ColumnSummary
+from oddsmith.tabular.column_types.summary import ColumnSummary, DistinctSketch
 from oddsmith.tabular.schema import PADDING, Column, Profile, normalise
 from oddsmith.tabular.values.arrays import invalid_cell
 from oddsmith.tabular.values.cells import CellError, is_marker
-from oddsmith.tabular.values.entries import SPARSE, Entries
+from oddsmith.tabular.values.entries import SPARSE, Entries, hash_names
 from oddsmith.tabular.values.missing import NA_VALUES
 
 FEATURES = "features"
@@ -32,27 +35,62 @@ MAX_NAMES = 10_000_000
 MOST_DENSE_COLUMNS = 1000
 """A file in a sparse format gets a sparse column if it is wider than this."""
 
+# The count of names is exact up to this, and past it has a standard error of 1 / √k, or 0.4%.
+_SKETCHED_NAMES = 2**16
+_FIVE_STANDARD_ERRORS = 1.02
+_BYTES_AN_ENTRY = 16
 _LARGEST = sys.float_info.max
+_NEEDS_ESCAPING = r'[\x00-\x1f"\\]'
 _NUMBERS = frozenset({int, float})
 # pandas writes a dict into a CSV as Python prints it, with its names in single quotes or as bare numbers.
 _PYTHON_NAME = re.compile(r""""(?:[^"\\]++|\\.)*+"|'([^'"\\]*+)'|(?<=[{ ])(\d++)(?=:)""")
 
 
 class SparseSummary(ColumnSummary):
-    """A SparseSummary also counts the entries, and the negative ones among them."""
+    """A SparseSummary also counts the entries, the negative ones among them, and the distinct names."""
 
     saved = (*ColumnSummary.saved, "entries", "negatives")
-    entries = negatives = 0
 
-    def _add_present(self, cells: pa.Array) -> None:
+    def __init__(self, column: Column, keys: Callable[[Column, pa.Array], pa.Array], capacity: int) -> None:
+        super().__init__(column, keys, capacity)
+        self.entries = self.negatives = 0
+        self._names = DistinctSketch(_SKETCHED_NAMES)
+
+    @property
+    def values(self) -> int:
+        return max(self.entries, super().values)
+
+    def _describe_present(self, cells: pa.Array) -> None:
         entries = Entries.of(cells)
-        self.entries += len(entries.values)
-        self.negatives += int(np.count_nonzero(entries.values < 0))
-        self.distinct.add_bits(entries.hashes(), len(cells))
+        self.entries, self.negatives = len(entries.values), int(np.count_nonzero(entries.values < 0))
+        names = hash_names(entries.names)
+        self._names.add_bits(names, len(names))
+        self._names.hashes()  # This sorts them, while the work is still spread over the threads.
+        self.distinct.add_bits(entries.hashes(names), len(cells))
+
+    def _merge_present(self, later: Self) -> None:
+        self.entries, self.negatives = self.entries + later.entries, self.negatives + later.negatives
+        self._names.merge(later._names)
+        # Training counts the names exactly, and refuses a column that is only just over the limit.
+        if self._names.estimate(self.entries) > _FIVE_STANDARD_ERRORS * MAX_NAMES:
+            raise too_many_names(self.column)
+
+    def totals(self) -> dict[str, Any]:
+        hashes = b64encode(self._names.hashes().astype("<u8").tobytes()).decode()
+        return super().totals() | {"names": hashes, "names_repeat": self._names.repeats}
+
+    def restore(self, totals: dict[str, Any], hashes: NDArray[np.uint64]) -> None:
+        super().restore(totals, hashes)
+        self._names.smallest = np.frombuffer(b64decode(totals["names"]), "<u8")
+        self._names.repeats = totals["names_repeat"]
 
     def profile(self) -> Profile:
-        mean_entries = self.entries / max(self.count + self.missing, 1)
-        return replace(super().profile(), mean_entries=mean_entries, negatives=self.negatives)
+        return replace(
+            super().profile(),
+            names=self._names.estimate(self.entries),
+            mean_entries=self.entries / max(self.count + self.missing, 1),
+            negatives=self.negatives,
+        )
 
 
 class SparseType(ColumnType):
@@ -62,53 +100,87 @@ class SparseType(ColumnType):
     example = '{"name": 1}'
 
     def read_cell(self, column: Column, cell: Any) -> dict[str, float] | None:
-        return read_sparse(column, cell)
+        if (found := _as_object(column, cell)) is None:
+            return None
+        for name, value in found.items():
+            if type(value) not in _NUMBERS or not -_LARGEST <= value <= _LARGEST:
+                raise _no_number(name, value)
+        return {str(name): value for name, value in found.items() if value}
 
     def read_json(self, column: Column, cells: Sequence[Any]) -> pa.Array:
-        return Entries.of_objects([read_sparse(column, cell) for cell in cells]).to_array()
+        return read_entries(column, cells, 0).to_array()
 
     def read_array(self, column: Column, cells: pa.Array, first_row: int) -> pa.Array:
         if cells.type != SPARSE:
-            return super().read_array(column, cells, first_row)
+            return read_entries(column, cells.to_pylist(), first_row).to_array()
         entries = Entries.of(cells)
         if not (is_finite := np.isfinite(entries.values)).all():
             at = int(is_finite.argmin())
             error = _no_number(entries.names[at].as_py(), float(entries.values[at]))
+            if column.sparse:
+                error = CellError(f"{error} To read it as missing, upload with sparse=false.")
         elif (repeat := entries.first_repeat()) is not None:
             at, error = repeat, _repeated(entries.names[repeat].as_py())
         else:
-            return entries.only(entries.values != 0).to_array()
+            return entries.without_zeros().to_array()
         raise invalid_cell(first_row + entries.row_of(at), column.name, error)
+
+    def load(self, cells: pa.Array) -> NDArray[np.integer]:
+        entries = Entries.of(cells)
+        ends = np.append(0, np.cumsum(pc.binary_length(entries.names).to_numpy()))
+        loads: NDArray[np.integer] = np.diff(ends[entries.bounds]) + _BYTES_AN_ENTRY * np.diff(entries.bounds)
+        return loads
 
     def keys(self, column: Column, cells: pa.Array) -> pa.Array:
         entries = Entries.of(cells)
-        return pa.array(entries.hashes(), mask=entries.is_missing)
+        return pa.array(entries.hashes(hash_names(entries.names)), mask=entries.is_missing)
 
     def to_strings(self, cells: pa.Array) -> pa.Array:
-        texts = [None if cell is None else orjson.dumps(cell) for cell in self.to_json(cells)]
-        return pa.array(texts, pa.string())
+        names, values, bounds, _ = Entries.of(cells)
+        if (is_odd := pc.match_substring_regex(names, _NEEDS_ESCAPING)).true_count:
+            escaped = [orjson.dumps(name)[1:-1] for name in names.filter(is_odd).to_pylist()]
+            names = pc.replace_with_mask(names, is_odd, pa.array(escaped, pa.string()))
+        pairs = pc.binary_join_element_wise('"', names, '":', pa.array(values).cast(pa.string()), "")
+        rows = pa.ListArray.from_arrays(pa.array(bounds, pa.int32()), pairs, mask=cells.is_null())
+        return pc.binary_join_element_wise("{", pc.binary_join(rows, ","), "}", "")
 
     def to_json(self, cells: pa.Array) -> list[Any]:
-        entries = Entries.of(cells)
-        pairs = list(zip(entries.names.to_pylist(), map(json_number, entries.values.tolist()), strict=True))
-        rows = zip(pairwise(entries.bounds.tolist()), cells.is_valid().to_pylist(), strict=True)
-        return [dict(pairs[start:end]) if is_present else None for (start, end), is_present in rows]
+        return [text and orjson.loads(text) for text in self.to_strings(cells).to_pylist()]
 
 
-def read_sparse(column: Column, cell: Any) -> dict[str, float] | None:
-    """Read an object of numbers, or the text of one, without its zeros. Return None if it is missing."""
+def read_entries(column: Column, cells: Sequence[Any], first_row: int) -> Entries:
+    """Read objects of numbers, or their texts, as `read_cell` does but with no loop over their entries."""
+    with suppress(CellError, OverflowError, pa.ArrowTypeError):
+        objects = [_as_object(column, cell) for cell in cells]
+        if set(map(type, chain.from_iterable(map(dict.values, filter(None, objects))))) <= _NUMBERS:
+            entries = Entries.of_objects(objects)
+            if np.isfinite(entries.values).all():
+                return entries.without_zeros()
+    read: list[dict[str, float] | None] = []
+    try:
+        read.extend(SparseType().read_cell(column, cell) for cell in cells)
+    except CellError as error:
+        raise invalid_cell(first_row + len(read), column.name, error) from None
+    return Entries.of_objects(read)
+
+
+def too_many_names(column: Column) -> TooLargeError:
+    return TooLargeError(
+        "too_many_names",
+        f"Column {quoted(column.name)} has more than the limit of {MAX_NAMES:,} names. Leave out the rarest, "
+        "or hash them into fewer.",
+    )
+
+
+def _as_object(column: Column, cell: Any) -> dict[Any, Any] | None:
+    """Return a cell as an object, whose values are not yet checked, or None if it is missing."""
     found = _parsed(column, cell.strip(PADDING)) if isinstance(cell, str) else cell
-    if found is None:
-        return None
-    if not isinstance(found, dict):
-        raise CellError(
-            f'{quoted(cell)} is not an object of names and numbers. Send one like {{"tea": 2}}, '
-            "or null if it is unknown."
-        )
-    for name, value in found.items():
-        if type(value) not in _NUMBERS or not -_LARGEST <= value <= _LARGEST:
-            raise _no_number(name, value)
-    return {str(name): value for name, value in found.items() if value}
+    if found is None or isinstance(found, dict):
+        return found
+    raise CellError(
+        f'{quoted(cell)} is not an object of names and numbers. Send one like {{"tea": 2}}, '
+        "or null if it is unknown."
+    )
 
 
 def _parsed(column: Column, text: str) -> Any:

@@ -27,7 +27,12 @@ class ColumnSummary:
     def __init__(self, column: Column, keys: Callable[[Column, pa.Array], pa.Array], capacity: int) -> None:
         self.column, self._keys = column, keys
         self.count = self.missing = 0
-        self.distinct = _DistinctSketch(capacity)
+        self.distinct = DistinctSketch(capacity)
+
+    @property
+    def values(self) -> int:
+        """Count the values so far, as the limit on a table's cells counts them."""
+        return (self.count + self.missing) * (self.column.dimensions or 1)
 
     def describe(self, cells: pa.Array) -> None:
         """Fill this new summary from one chunk's cells."""
@@ -66,8 +71,8 @@ class ColumnSummary:
         return replace(column, profile=self.profile())
 
 
-class _DistinctSketch:
-    """A _DistinctSketch counts distinct values by keeping their k smallest hashes (the KMV sketch).
+class DistinctSketch:
+    """A DistinctSketch counts distinct values by keeping their k smallest hashes (the KMV sketch).
 
     The count is exact below k. Past it, with the k-th smallest hash at the share u of the hashes' range,
     the estimate is (k - 1) / u.

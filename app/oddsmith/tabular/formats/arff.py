@@ -3,11 +3,16 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property, partial
-from itertools import dropwhile, pairwise
+from itertools import chain, dropwhile, filterfalse, pairwise
+from operator import itemgetter
 from typing import IO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
 
 from oddsmith.errors import InvalidInputError, TooLargeError, quoted
 from oddsmith.tabular.column_types.sparse import FEATURES, MAX_NAMES, MOST_DENSE_COLUMNS
@@ -32,7 +37,8 @@ _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(.+)", re.IGNO
 _VALUE = re.compile(
     rf"""[ \t]*+({_QUOTED}|(?!['"])(?:[^,\t% ]++|(?<=[^\s,])%| ++(?![%,\t]))*+) *+(,|\t|%.*|$)""", re.DOTALL
 )
-_PAIR = re.compile(rf"\s*+(\d{{1,9}})\s++({_QUOTED}|[^,\s}}]++)\s*+(,|\}})", re.DOTALL)
+_PAIR = re.compile(rf"\s*+(\d{{1,9}})\s++({_QUOTED}|[^,\s}}]++)\s*+", re.DOTALL)
+_SPARSE_ROW = re.compile(rf"\{{(?:{_PAIR.pattern}(?:,|(?=\}})))*+\s*+\}}", re.DOTALL)
 _WEIGHT = re.compile(r"\{\s*+((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*+\}(?:\s*+%[^'\"]*+)?$")
 _NOT_FINITE = ("nan", "infinity", "-infinity")
 _LONGEST_WEIGHT = 200
@@ -76,7 +82,8 @@ def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable
         if attribute.tells_case_apart:
             raw.case_sensitive.add(position)
     if gathered:
-        raw.declared[len(raw.names)] = "sparse"
+        raw.gathered = len(raw.names)
+        raw.declared[raw.gathered] = "sparse"
         raw.names.append(FEATURES)
     if any(has_weight for _, has_weight in forms):
         raw.weights = len(raw.names)
@@ -84,7 +91,7 @@ def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable
         raw.declared[raw.weights] = "number"
         raw.decimal_point_columns.add(raw.weights)
         raw.warn_once("row_weights", "The rows' weights became the last column, which training weights by.")
-    raw.blocks = _blocks(_rows(lines, attributes, raw), own, gathered, raw)
+    raw.blocks = _blocks(_rows(lines, len(attributes), raw), attributes, gathered, raw)
     return raw
 
 
@@ -113,9 +120,10 @@ class _Attribute:
 
 
 class _Row(NamedTuple):
+    number: int
     line: str
-    cells: dict[int, str | None]
-    """`cells` has the values that the line writes out, by the positions of their attributes."""
+    written: dict[int, str]
+    """`written` has the values that the line writes out, by the positions of their attributes."""
     weight: str
 
 
@@ -204,61 +212,86 @@ def _gathered(attributes: list[_Attribute], options: ReadOptions, *, has_sparse_
 
 
 def _blocks(
-    rows: Iterator[_Row], own: dict[int, _Attribute], gathered: dict[int, str], raw: RawTable
+    rows: Iterator[_Row], attributes: list[_Attribute], gathered: dict[int, str], raw: RawTable
 ) -> Iterator[RowBlock]:
-    """Lay out the rows' cells as the `own` attributes' columns, any sparse column, and any weights."""
-    defaults = {at: attribute.default for at, attribute in own.items()}
-    sparse_cells: list[dict[str, float]] = []
+    """Lay out the rows as a column for each attribute that is not gathered, a sparse column, and weights."""
+    defaults = {at: each.default for at, each in enumerate(attributes) if at not in gathered}
+    gatherer, held = _Gatherer(attributes, gathered), list[_Row]()
 
     def laid_out(row: _Row) -> list[str | None]:
-        cells = list(map(row.cells.get, defaults, defaults.values()))
+        own = filterfalse(gathered.__contains__, row.written)
+        cells = [
+            *(defaults | {at: _cell(row.written[at], attributes[at], row.number) for at in own}).values()
+        ]
         if gathered:
-            sparse_cells.append(
-                {gathered[at]: float(each or "nan") for at, each in row.cells.items() if at in gathered}
-            )
+            held.append(row)
             cells.append(row.line)  # The line stands in for the sparse cell, so that blocks are cut by size.
         return cells if raw.weights is None else [*cells, row.weight]
 
     for block in in_blocks(map(laid_out, rows), len(raw.names)):
         if gathered:
-            block[len(own)] = Entries.of_objects(sparse_cells).to_array()
-            sparse_cells.clear()
+            block[len(defaults)] = gatherer.cells(held)
+            held.clear()
         yield block
 
 
-def _rows(lines: _NumberedLines, attributes: list[_Attribute], raw: RawTable) -> Iterator[_Row]:
+class _Gatherer:
+    """A _Gatherer makes sparse cells from the values that rows write out for the gathered attributes."""
+
+    def __init__(self, attributes: list[_Attribute], gathered: dict[int, str]) -> None:
+        self._attributes = attributes
+        self._names = pa.array(map(gathered.get, range(len(attributes))), pa.string())
+        self._is_gathered = self._names.is_valid().to_numpy(zero_copy_only=False)
+        self._is_flag = np.array([each.type == "category" for each in attributes])
+
+    def cells(self, rows: list[_Row]) -> pa.Array:
+        positions = np.fromiter(chain.from_iterable(row.written for row in rows), np.intp)
+        written = pa.array(list(chain.from_iterable(row.written.values() for row in rows)), pa.string())
+        kept = np.flatnonzero(self._is_gathered[positions])
+        positions, written = positions[kept], written.take(kept)
+        bounds = kept.searchsorted(np.cumsum([0, *(len(row.written) for row in rows)]))
+        with suppress(pa.ArrowInvalid):
+            if set(written.filter(self._is_flag[positions]).unique().to_pylist()) <= {"0", "1"}:
+                values = written.cast(pa.float64()).to_numpy()
+                return Entries(self._names.take(positions), values, bounds).to_array()
+        # Some value is quoted, missing or wrong, so each is read on its own.
+        lines = np.repeat([row.number for row in rows], np.diff(bounds)).tolist()
+        attributes = map(self._attributes.__getitem__, positions.tolist())
+        values = np.array(
+            [float(each or "nan") for each in map(_cell, written.to_pylist(), attributes, lines)]
+        )
+        return Entries(self._names.take(positions), values, bounds).to_array()
+
+
+def _rows(lines: _NumberedLines, width: int, raw: RawTable) -> Iterator[_Row]:
     for number, line in lines:
         if line.startswith("{"):
-            pairs, rest = _pairs(line, number, len(attributes))
+            written, rest = _pairs(line, number, width)
         else:
             values = _values(line, number)
-            if len(values) == 1 < len(attributes):
+            if len(values) == 1 < width:
                 values = re.findall(rf"{_QUOTED}|\S+", line)
-            if len(values) < len(attributes):
-                raise _malformed(number, f"it has {len(values)} values for {len(attributes)} attributes")
-            pairs, rest = dict(enumerate(values[: len(attributes)])), ",".join(values[len(attributes) :])
-        cells = {at: _cell(value, attributes[at], number) for at, value in pairs.items()}
+            if len(values) < width:
+                raise _malformed(number, f"it has {len(values)} values for {width} attributes")
+            written, rest = dict(enumerate(values[:width])), ",".join(values[width:])
         rest = rest.partition("%")[0].strip(", \t")
         weight = _WEIGHT.fullmatch(rest) if raw.weights is not None else None
         if rest and not weight:
-            raise _malformed(number, f"{quoted(rest)} follows the last of the {len(attributes)} attributes")
-        yield _Row(line, cells, weight[1] if weight else "1")
+            raise _malformed(number, f"{quoted(rest)} follows the last of the {width} attributes")
+        yield _Row(number, line, written, weight[1] if weight else "1")
 
 
 def _pairs(line: str, number: int, width: int) -> tuple[dict[int, str], str]:
     """Return the values of a sparse row by their positions, and the text that follows the row."""
-    pairs: dict[int, str] = {}
-    at = 1
-    while match := _PAIR.match(line, at):
-        position, at = int(match[1]), match.end()
-        if position >= width or position in pairs:
-            raise _malformed(number, f"the index {position} is repeated, or is past the last attribute")
-        pairs[position] = match[2]
-        if match[3] == "}":
-            return pairs, line[at:]
-    if not line[at:].lstrip().startswith("}"):
+    if not (row := _SPARSE_ROW.match(line)):
         raise _malformed(number, "a sparse row is written like {0 1.5, 3 yes}")
-    return pairs, line[at:].lstrip()[1:]
+    found = _PAIR.findall(line, 1, row.end())
+    positions = list(map(int, map(itemgetter(0), found)))
+    pairs = dict(zip(positions, map(itemgetter(1), found), strict=True))
+    if len(pairs) < len(positions) or max(positions, default=0) >= width:
+        bad = next(at for at, times in Counter(positions).items() if times > 1 or at >= width)
+        raise _malformed(number, f"the index {bad} is repeated, or is past the last attribute")
+    return pairs, line[row.end() :]
 
 
 def _cell(written: str, attribute: _Attribute, line: int) -> str | None:

@@ -56,6 +56,8 @@ class RawTable:
     """The file is a CSV or a sheet, which may be laid out by hand and end in totals and notes."""
     is_sparse: bool = False
     """A sparse format leaves zeros out, so a numbered column that the file lacks is all zeros."""
+    gathered: int | None = None
+    """`gathered` is the position of the sparse column that holds many of an ARFF file's attributes."""
     margin: int = 0
     """The margin is the number of empty columns to the left of the first one."""
     case_sensitive: set[int] = field(default_factory=set)

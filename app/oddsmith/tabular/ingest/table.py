@@ -153,6 +153,7 @@ class _Pass:
             usable = takewhile(lambda _: not self._survey.has_misread(self._guess), _drained(sample, blocks))
             for profiler in self._survey.raw.map(self._store_chunk, enumerate(self._chunks(usable))):
                 self._profiler.merge(profiler)
+                self._limits.check_cells(self._profiler.values)  # This counts sparse entries too.
         for _ in blocks:  # If the guess failed, the statistics still need the rest of the file.
             pass
 

@@ -77,7 +77,7 @@ def infer_columns(
             all_stats[position].template,
             name=name,
             place=place if is_headerless else None,
-            sparse=raw.is_sparse,
+            sparse=raw.is_sparse or position == raw.gathered,
             declared_strings=raw.declared.get(position) in ("string", "category"),
             type_given=name in asked,
         )

@@ -79,8 +79,8 @@ class Entries(NamedTuple):
     def row_of(self, entry: int) -> int:
         return int(self.bounds.searchsorted(entry, side="right")) - 1
 
-    def only(self, kept: NDArray[np.bool_]) -> Self:
-        if kept.all():
+    def without_zeros(self) -> Self:
+        if (kept := self.values != 0).all():
             return self
         bounds = np.flatnonzero(kept).searchsorted(self.bounds)
         return self._replace(names=self.names.filter(kept), values=self.values[kept], bounds=bounds)
@@ -88,7 +88,7 @@ class Entries(NamedTuple):
     def first_repeat(self) -> int | None:
         """Return the first entry whose name occurs earlier in its row, if there is one."""
         rows = self.rows()
-        keys = _hash_names(self.names) + rows.view(np.uint32)
+        keys = hash_names(self.names) + rows.view(np.uint32)
         ordered = np.sort(keys)
         if not (is_repeat := ordered[1:] == ordered[:-1]).any():
             return None
@@ -100,9 +100,12 @@ class Entries(NamedTuple):
             seen.add(pair)
         return None
 
-    def hashes(self) -> NDArray[np.uint64]:
-        """Hash each row, whatever its entries' order. Models store these, so they must not change."""
-        return _sums(_scrambled(_hash_names(self.names) + self.values.view(np.uint64)), self.bounds)
+    def hashes(self, names: NDArray[np.uint64]) -> NDArray[np.uint64]:
+        """Hash each row, whatever its entries' order. Models store these, so they must not change.
+
+        `names` holds `hash_names` of the entries' names.
+        """
+        return _sums(_scrambled(_scrambled(names + self.values.view(np.uint64))), self.bounds)
 
 
 def dictionary_encoded(strings: pa.StringArray) -> pa.DictionaryArray:
@@ -128,7 +131,7 @@ def dictionary_encoded(strings: pa.StringArray) -> pa.DictionaryArray:
     return pa.DictionaryArray.from_arrays(table.take(numbers), strings.take(firsts), safe=False)
 
 
-def _hash_names(names: pa.StringArray) -> NDArray[np.uint64]:
+def hash_names(names: pa.StringArray) -> NDArray[np.uint64]:
     """Hash each name as the sum of its scrambled words of eight bytes, each mixed with the bytes left."""
     if not len(names):
         return np.zeros(0, np.uint64)

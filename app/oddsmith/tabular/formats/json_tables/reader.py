@@ -8,14 +8,14 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from oddsmith.errors import quoted
+from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.column_types.registry import COLUMN_TYPES
 from oddsmith.tabular.formats.base import BLOCK_BYTES, RawTable, RowBlock, block_rows
 from oddsmith.tabular.formats.json_tables.shapes import SHAPES, JsonRow, ShapeReader
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import nan_as_null
-from oddsmith.tabular.values.cells import CellError, as_cell, leaves
+from oddsmith.tabular.values.cells import as_cell, leaves
 from oddsmith.tabular.values.numbers import LARGEST_EXACT, number_label
 
 _ROWS_TO_SHARE_KEYS = 1000
@@ -112,7 +112,7 @@ class _BlockBuilder:
     def _array(self, cells: list[Any], position: int) -> pa.Array:
         kinds = set(map(type, cells)) - {type(None)}
         if dict in kinds:
-            with suppress(CellError):
+            with suppress(InvalidInputError):
                 return COLUMN_TYPES["sparse"].read_json(Column("", "sparse"), cells)
             cells = list(map(as_cell, cells))  # As text, the bad cell is later refused with its row.
         if kinds <= {str}:
