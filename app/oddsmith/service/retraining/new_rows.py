@@ -22,7 +22,7 @@ from oddsmith.classifier.task.targets import read_labels
 from oddsmith.classifier.updating import require_labels
 from oddsmith.engine.arrays import Bools, Floats
 from oddsmith.engine.progress import Progress
-from oddsmith.errors import DataWarning, TooLargeError, within
+from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, quoted, within
 from oddsmith.service.compute.tables import open_table
 from oddsmith.service.datasets.appending import ParentDataset, appended, read_new_rows
 from oddsmith.service.datasets.storage import StoredDataset
@@ -42,7 +42,9 @@ from oddsmith.service.traffic.labelled import (
 )
 from oddsmith.service.traffic.layout import PREDICTION_ID
 from oddsmith.tabular.column_types.registry import type_of
+from oddsmith.tabular.column_types.sparse import FEATURES
 from oddsmith.tabular.names import find_name
+from oddsmith.tabular.reshaping import Reshaping
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import Column, Profile
 from oddsmith.tabular.values.cells import find_cell
@@ -76,6 +78,7 @@ class NewRows:
             entry = DATASETS.get(database, ref)
             return cls(ParentDataset(entry, StoredDataset.of(database, entry)), None, None, [])
         base = ParentDataset.find(database, ref)
+        _require_same_shape(base.dataset, classifier)
         if request.add:
             grown = _with_added_rows(attempt, base, classifier, request)
             warnings += grown.table.warnings
@@ -106,6 +109,19 @@ class NewRows:
     def add(self, connection: Connection) -> None:
         if self.grown is not None:
             self.base.add_child(connection, self.grown)
+
+
+def _require_same_shape(dataset: StoredDataset, classifier: Classifier) -> None:
+    """Refuse a dataset that could not hold the model's rows, since only one of the two is sparse."""
+    if (reshaping := Reshaping.between(dataset.columns, classifier.columns.values())) is None:
+        return
+    name = next(iter(reshaping.gathered), FEATURES)
+    option = f"types={name}:sparse" if reshaping.gathered else "sparse=false"
+    raise InvalidInputError(
+        "column_read_differently",
+        f"Only one of the model and the dataset has the sparse column {quoted(name)}, so the model's rows "
+        f"cannot join the dataset. Upload it again with {option}, or train a new model on it.",
+    )
 
 
 def _require_fair_outcomes(
