@@ -44,8 +44,8 @@ from oddsmith.service.traffic.layout import PREDICTION_ID
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.column_types.sparse import FEATURES
 from oddsmith.tabular.names import find_name
-from oddsmith.tabular.reshaping import Reshaping
 from oddsmith.tabular.options import ReadOptions
+from oddsmith.tabular.reshaping import Reshaping
 from oddsmith.tabular.schema import Column, Profile
 from oddsmith.tabular.values.cells import find_cell
 

@@ -38,7 +38,7 @@ MOST_DENSE_COLUMNS = 1000
 # The count of names is exact up to this, and past it has a standard error of 1 / √k, or 0.4%.
 _SKETCHED_NAMES = 2**16
 _FIVE_STANDARD_ERRORS = 1.02
-_BYTES_AN_ENTRY = 16
+_BYTES_AN_ENTRY = 12
 _LARGEST = sys.float_info.max
 _NEEDS_ESCAPING = r'[\x00-\x1f"\\]'
 _NUMBERS = frozenset({int, float})
@@ -117,7 +117,7 @@ class SparseType(ColumnType):
         if not (is_finite := np.isfinite(entries.values)).all():
             at = int(is_finite.argmin())
             error = _no_number(entries.names[at].as_py(), float(entries.values[at]))
-            if column.sparse:
+            if column.sparse and np.isnan(entries.values[at]):
                 error = CellError(f"{error} To read it as missing, upload with sparse=false.")
         elif (repeat := entries.first_repeat()) is not None:
             at, error = repeat, _repeated(entries.names[repeat].as_py())

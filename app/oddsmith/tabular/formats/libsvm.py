@@ -5,6 +5,7 @@ parsed at once, and a block is read line by line only to say what is wrong with 
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from typing import IO, Any, NamedTuple
@@ -24,6 +25,7 @@ from oddsmith.tabular.values.numbers import PLAIN_NUMBER
 _LONGEST_INDEX = 12
 _PAIR = rf"\d{{1,{_LONGEST_INDEX}}}:(?:{PLAIN_NUMBER.pattern}|(?i:nan))".encode()
 _ROW = re.compile(rb"([^\s:,;|]++)(?:\s++qid:\d++)?((?:\s++%s)*+)" % _PAIR)
+_BLANK = re.compile(rb"\s")
 _COMMENT = re.compile(rb"#[^\r\n]*")
 _CURL = "; with curl, use --data-binary"
 _COLON, _FEED, _RETURN = b":\n\r"
@@ -47,12 +49,13 @@ class _Rows(NamedTuple):
 
 
 def looks_like_libsvm(head: bytes) -> bool:
-    lines = list(islice(filter(None, map(bytes.strip, _COMMENT.sub(b"", head).splitlines())), 10))
+    lines = list(filter(None, map(bytes.strip, _COMMENT.sub(b"", head).splitlines())))
     first = _ROW.match(lines[0]) if lines else None
     if first is None or not PLAIN_NUMBER.fullmatch(first[1].decode(errors="replace")):
         return False
-    # The last line of `head` may be cut short, so only its start is judged.
-    return any(re.match(rb"[^\s:,;|]+\s+(qid:\d+\s+)?%s(\s|$)" % _PAIR, line) for line in lines)
+    # A row of zeros is a bare label. The last line of `head` may be cut short, so only its start is judged.
+    filled = islice(filter(_BLANK.search, lines), 10)
+    return any(re.match(rb"[^\s:,;|]+\s+(qid:\d+\s+)?%s(\s|$)" % _PAIR, line) for line in filled)
 
 
 def read_libsvm(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable:
@@ -173,10 +176,24 @@ def _require(is_sound: object) -> None:
 def _check_each(lines: _Lines) -> None:
     """Refuse the first of these lines that is not a label and pairs, or that repeats an index."""
     for number, line in enumerate(map(bytes.strip, lines.data.splitlines()), lines.number):
-        match = _ROW.match(line)
-        if rest := line[match.end() if match else 0 :].strip():
-            complaint = f"{quoted(rest.decode(errors='replace'))} is out of place. Write a label, then pairs"
-            raise malformed("LIBSVM file", number, f"{complaint} like 3:0.5{_CURL}")
-        indices = [int(pair.partition(b":")[0]) for pair in match[2].split()] if match else []
-        if len(set(indices)) < len(indices):
-            raise malformed("LIBSVM file", number, f"an index is repeated. Give each once in a line{_CURL}")
+        if line and (complaint := _fault(line)):
+            raise malformed("LIBSVM file", number, complaint)
+
+
+def _fault(line: bytes) -> str | None:
+    label = line.split(maxsplit=1)[0].decode(errors="replace")
+    if ":" in label:
+        return f"it starts with {quoted(label)}, and not with a label. Give every row one, such as 0"
+    if "," in label:
+        return f"{quoted(label)} is several labels, and a row can have only one"
+    end = match.end() if (match := _ROW.match(line)) else 0
+    if match is None or end < len(line):
+        # The match may have stopped within a token, as it does in 3:1,5.
+        start = max((blank.end() for blank in _BLANK.finditer(line, 0, end + 1)), default=0)
+        rest = quoted(line[start:].strip().decode(errors="replace"))
+        return f"{rest} is out of place. Write a label, then pairs like 3:0.5{_CURL}"
+    indices = Counter(int(pair.partition(b":")[0]) for pair in match[2].split())
+    repeated = (index for index, times in indices.items() if times > 1)
+    return next(
+        (f"the index {index} is repeated. Give each once in a line{_CURL}" for index in repeated), None
+    )
