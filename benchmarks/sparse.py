@@ -24,7 +24,12 @@ def libsvm(bench: Bench) -> Iterator[Result]:
     solvers = scikit_learn("passthrough", "lbfgs", "newton-cg")
     peer = quickest(partial(load_svmlight_file, path), solvers, objective_of(bench, model))
     work = f"From LIBSVM of {model['row_count']:,} by {INDICES:,} to a regression"
-    yield speed_up(work, ours, peer.seconds, f"`load_svmlight_file`, {peer.name}", 0.5)
+    yield speed_up(work, ours, peer.seconds, f"`load_svmlight_file`, {peer.name}", 1)
+    uploading, _ = bench.timed(partial(bench.upload, path, name="sparse"))
+    ten_rows = b"".join(path.read_bytes().splitlines(keepends=True)[:10])
+    append = partial(bench.api.http.post, "/datasets/sparse/append", params={"wait": 100}, content=ten_rows)
+    appending, _ = bench.timed(lambda: bench.api.finish(append()))
+    yield at_most("Appending 10 rows to that dataset", appending, uploading, "uploading it", 0.25)
 
 
 def more_indices(bench: Bench) -> Iterator[Result]:

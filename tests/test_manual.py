@@ -15,7 +15,7 @@ from tests.service import serve
 ROOT = Path(__file__).parent.parent
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("models", "datasets", "vectors", "deciding", "evaluating")),
+    *(f"docs/{name}.md" for name in ("models", "datasets", "vectors", "sparse", "deciding", "evaluating")),
     *(f"docs/{name}.md" for name in ("reviewing", "recording", "drift", "monitor", "client", "export")),
     "docs/scikit-learn.md",
     *(f"docs/tutorial-{name}.md" for name in ("text", "risk")),

@@ -48,6 +48,7 @@ except ImportError as error:
 
 __all__ = ["OddsmithClassifier", "OddsmithWarning"]
 
+_MOST_DENSE_CELLS = 100_000_000
 _MOST_PICTURES = 12
 _LABEL = TypeAdapter[str](Label)
 _LIMITING = threading.Lock()
@@ -206,7 +207,7 @@ class OddsmithClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if self._is_sparse and not sparse.issparse(table):
                 table = sparse.csr_array(np.asarray(table, np.float64))
             elif sparse.issparse(table) and not self._is_sparse:
-                table = table.toarray(order="F")
+                table = _made_dense(table)
             columns = dict(zip(self._names, _named_columns(table)[0].values(), strict=True))
         # A column of dicts gave the model columns named `outer.inner`.
         used = self._classifier.used_columns.keys()
@@ -261,6 +262,16 @@ class OddsmithClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.__dict__.update(state)
         if "_classifier" in state:
             self._classifier = serialising.unpack(state["_classifier"])
+
+
+def _made_dense(matrix: Any) -> NDArray[Any]:
+    if matrix.shape[0] * matrix.shape[1] > _MOST_DENSE_CELLS:
+        raise ValueError(
+            f"The model was fitted to dense columns, so X, of the shape {matrix.shape}, would be made dense. "
+            f"The limit is {_MOST_DENSE_CELLS:,} cells. Pass fewer rows at once, or fit to a sparse matrix."
+        )
+    dense: NDArray[Any] = matrix.toarray(order="F")
+    return dense
 
 
 def _named_columns(table: _Table) -> tuple[dict[str, FrameColumn], list[DataWarning]]:

@@ -137,6 +137,31 @@ def test_vectors_are_the_same_as_text_and_in_arrow(client, monkeypatch, fewest):
         assert first_cells(client, client.upload(frame)) == [[0.1, 0.2], [0.3, 0.1]]
 
 
+BASKETS = {"tea": 2, "oil": 0.1}, {"jam": 1}
+
+
+SPARSE_TABLES = {
+    "dicts": in_pandas(*BASKETS),
+    "maps": in_arrow(*BASKETS, pa.map_(pa.string(), pa.float32())),
+    "rows": in_pandas(*BASKETS).to_dict("records"),
+    "structs": pl.from_arrow(in_arrow(*BASKETS)),
+}
+
+
+@pytest.mark.parametrize("kind", SPARSE_TABLES)
+def test_a_sparse_column_is_the_same_in_an_upload_and_an_append(client, name, kind):
+    client.upload(SPARSE_TABLES[kind], name, types={"x": "sparse"})
+    assert [row["x"] for row in client.rows(client.append(name, SPARSE_TABLES[kind]))] == cells(*BASKETS) * 2
+
+
+@pytest.mark.parametrize("kind", ["dicts", "maps"])
+def test_a_sparse_column_predicts_as_its_upload_scores(client, kind):
+    dataset = client.upload(SPARSE_TABLES[kind], types={"x": "sparse"})
+    model = client.train(dataset, "y", algorithm="naive_bayes")
+    scored = [row["p_a"] for row in client.rows(client.score(model, dataset))]
+    assert np.array(client.predict(model, SPARSE_TABLES[kind])["p_a"]) == pytest.approx(scored)
+
+
 def test_a_few_lists_of_one_length_can_be_appended_to_lists_of_many(client, name):
     frame = in_pandas([1.5, 2.0], [3.5])
     client.upload(frame, name)

@@ -14,8 +14,9 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
-from sklearn.naive_bayes import CategoricalNB
+from sklearn.naive_bayes import CategoricalNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import check_estimator
@@ -221,9 +222,33 @@ def test_a_bad_cell_far_down_is_named_by_its_row(cell):
         model.predict(many)
 
 
-def test_a_huge_sparse_matrix_is_refused_before_it_is_made_dense():
+@pytest.mark.parametrize(
+    ("algorithm", "peer"), [(NB, MultinomialNB()), (LR, LogisticRegression(solver="newton-cg", tol=1e-12))]
+)
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.coo_array])
+def test_a_sparse_matrix_of_a_billion_columns_gives_scikit_learns_answers(algorithm, peer, form):
+    random = np.random.default_rng(0)
+    used, labels = random.poisson(0.7, (90, 8)) / 2, random.integers(3, size=90)
+    rows, columns = used.nonzero()
+    matrix = form((used[rows, columns], (rows, columns * 10**8)), (90, 10**9))
+    found = OddsmithClassifier(algorithm).fit(matrix, labels).predict_proba(matrix)
+    assert found == approx(clone(peer).fit(used, labels).predict_proba(used), abs=1e-6)
+
+
+def test_a_model_takes_sparse_and_dense_rows_whichever_it_was_fitted_to():
+    dense, labels = np.random.default_rng(0).poisson(1, (40, 200)), np.arange(40) % 2
+    for cells in (sparse.csr_array(dense), dense):
+        model = OddsmithClassifier(LR).fit(cells, labels)
+        assert model.predict_proba(sparse.csc_array(dense)) == approx(model.predict_proba(dense))
     with pytest.raises(ValueError, match="limit is 100,000,000 cells"):
-        OddsmithClassifier().fit(sparse.eye_array(10**5), np.arange(10**5) % 2)
+        model.predict(sparse.csr_array((10**6, 200)))
+
+
+def test_a_frames_dicts_are_a_sparse_column_if_types_says_so():
+    frame, labels = pd.DataFrame({"basket": [{"tea": 2}, {"oil": 1, "tea": 1}] * 5}), [0, 1] * 5
+    model = OddsmithClassifier(NB).fit(frame, labels, upload={"types": "basket:sparse"})
+    expected = MultinomialNB().fit([[0, 2], [1, 1]] * 5, labels).predict_proba([[3, 0], [0, 0]])
+    assert model.predict_proba(pd.DataFrame({"basket": [{"oil": 3, "new": 1}, {}]})) == approx(expected)
 
 
 def test_a_model_of_no_column_gives_the_priors():
