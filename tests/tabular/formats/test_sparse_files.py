@@ -132,7 +132,7 @@ def test_a_bad_row_of_a_wide_arff_file_is_refused_with_its_place(kind, row, caus
     "file",
     [
         '[{"features": {"2": 0.5, "1001": 3}}, {"features": {"9": 0}}, {"features": {"7": -2}}, {}]',
-        '{"features": {"2": 0.5, "1001": 3}}\n{"features": {}}\n{"features": {"7": -2}}\n{"features": null}\n',
+        '{"features": {"2": 0.5, "1001": 3}}\n{"features": {}}\n{"features": {"7": -2}}\n{}\n',
         'features,n\n"{""2"": 0.5, ""1001"": 3}",1\n{},2\n"{""7"": -2}",3\nNA,4\n',
         "features,n\n\"{'2': 0.5, '1001': 3}\",1\n{},2\n{7: -2},3\n,4\n",
         parquet(pa.array([*CELLS, None], pa.map_(pa.string(), pa.float32()))),
