@@ -4,6 +4,7 @@ import io
 from unittest import mock
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,6 +14,8 @@ from oddsmith.tabular.formats.delimited import arrow_parser
 from oddsmith.tabular.formats.delimited.dialects import Dialect
 from oddsmith.tabular.ingest.table import read_table
 from oddsmith.tabular.options import Limits, ReadOptions
+from oddsmith.tabular.schema import Column
+from oddsmith.tabular.type_inference.column_stats import ColumnStats
 from oddsmith.tabular.values.spread import Spread
 from tests.tabular.tables import read, refusal
 
@@ -90,6 +93,24 @@ def test_a_block_is_plain_only_if_its_bytes_prove_it(cell):
 
     assert parsed("-10")[0].to_pylist() == [0.5, -10]
     assert parsed(cell) is None
+
+
+@pytest.mark.parametrize("header", [["", ""], ["", "y"], ["3", "y"]])
+def test_numbers_need_no_name_to_be_plain(header):
+    block = arrow_parser.parse_with_types(b"1,a\n2,y\n", Dialect(","), 2, 2, {0: "int64"}, header)
+    assert block[0].to_pylist() == [1, 2]
+
+
+def test_cells_that_were_parsed_to_floats_still_count_for_the_decimal_point():
+    stats = ColumnStats(Column("x", "number"), as_strings=False, capacity=10)
+    for cells in (["1.25"], [1.25] * 9, ["1,25"] * 3):
+        stats.merge(stats.scan(pa.array(cells)), 0)
+    assert stats.numbers.parsed_under == {".": 10, ",": 3}
+
+
+def test_a_possible_sentinel_among_the_numbers_is_one_of_them():
+    cells = [1 + row % 10 for row in range(1000)] + [99] * 300 + [120] + [999] * 5
+    assert read("x\n" + "\n".join(map(str, cells))).cells("x") == [*cells[:-5], *[None] * 5]
 
 
 def test_a_header_of_numbers_is_found_where_it_is_repeated(tiny_blocks):

@@ -17,7 +17,7 @@ from oddsmith.engine.arrays import Bools
 from oddsmith.engine.progress import Progress
 from oddsmith.errors import DataWarning
 from oddsmith.service.datasets.storage import PROFILER, Chunk, SavedProfiler, StoredDataset, to_stripes
-from oddsmith.service.db import contents
+from oddsmith.service.db import contents, tables
 from oddsmith.service.db.catalog import DATASETS, WriteConflictError
 from oddsmith.service.db.contents import Draft
 from oddsmith.service.db.database import Database
@@ -131,7 +131,7 @@ class DatasetWriter:
 
 
 class _FileChunks:
-    """_FileChunks stores a file's chunks in a draft. One that `clear` leaves behind ends with the job."""
+    """_FileChunks stores a file's chunks in a draft, which `clear` replaces by a new one."""
 
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
@@ -142,6 +142,8 @@ class _FileChunks:
 
     def clear(self) -> None:
         if self.chunks:
+            with self._attempt.step(quiet=True) as connection:
+                contents.discard(connection, tables.contents.c.owner == self.writer.chunks.id)
             self.writer, self.chunks = DatasetWriter(self._attempt), {}
 
 

@@ -94,7 +94,10 @@ class CategoryType(ScalarType):
         return compacted(cells) if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
 
     def load(self, cells: pa.Array) -> NDArray[np.integer] | None:
-        """Count only long levels, which would take much memory once their dictionary is expanded."""
+        """Count only long levels, which would take much memory once their dictionary is expanded.
+
+        They count a quarter of what a text does, since they are expanded only briefly.
+        """
         levels = cells.dictionary if pa.types.is_dictionary(cells.type) else cells
         if byte_lengths(levels).max(initial=0) <= _SHORT_LEVEL:
             return None

@@ -77,7 +77,7 @@ class RawTable:
 
     # Whoever takes the blocks may set these two, so that the reader can make them sooner.
     map: Mapper = map
-    plain_types: Mapping[int, pa.DataType] = field(default_factory=dict)
+    number_types: Mapping[int, pa.DataType] = field(default_factory=dict)
     """These columns have held only plain numbers, of these types. A block may give them as floats."""
 
     def warn_once(self, code: str, message: str, **fix: str) -> None:

@@ -34,7 +34,7 @@ class Survey:
         self, upload: Upload, mapper: Mapper, as_strings: Collection[int], templates: Mapping[int, Column]
     ) -> None:
         self.raw = upload.read()
-        self.raw.map = mapper
+        self.raw.map = self._map = mapper
         self._options, self._limits = upload.options, upload.limits
         self._as_strings, self._templates = as_strings, templates
         self._all_stats: list[ColumnStats] = []
@@ -54,6 +54,10 @@ class Survey:
         self.warnings = raw.warnings + below + renamed
         yield from kept
 
+    @property
+    def has_ended(self) -> bool:
+        return bool(self.columns)
+
     def infer(self) -> tuple[list[InferredColumn], list[DataWarning]]:
         """Infer the columns' rules from the blocks so far. Return them, with warnings of changed names."""
         raw = self.raw
@@ -68,20 +72,20 @@ class Survey:
         names, renamed = unique_names(raw.names, keep)
         return infer_columns(names, self._all_stats, self.row_count, raw, self._options), renamed
 
-    def has_misread(self, columns: Iterable[InferredColumn]) -> bool:
+    def contradicts(self, columns: Iterable[InferredColumn]) -> bool:
         """Say whether the fast path has so far taken any column for something else than these rules say."""
         seen = (each for each in columns if each.position < len(self._all_stats))
         return any(self._all_stats[each.position].has_misread(each.column) for each in seen)
 
     def _counted(self, blocks: Iterable[RowBlock]) -> Iterator[NumberedBlock]:
         """Scan the blocks on many threads, and merge each scan into the statistics in the file's order."""
-        for scans in self.raw.map(self._scan, self._checked(blocks)):
+        for scans in self._map(self._scan, self._checked(blocks)):
             first_row = self.row_count
             for stats, scanned in zip(self._all_stats, scans, strict=False):
                 stats.merge(scanned, first_row)
             self.row_count += len(scans[0].cells)
-            plain = ((at, stats.plain_type) for at, stats in enumerate(self._all_stats))
-            self.raw.plain_types = {position: kind for position, kind in plain if kind}
+            plain = ((at, stats.number_type) for at, stats in enumerate(self._all_stats))
+            self.raw.number_types = {position: kind for position, kind in plain if kind}
             yield first_row, [scanned.cells for scanned in scans]
 
     def _scan(self, block: RowBlock) -> list[ScannedCells]:

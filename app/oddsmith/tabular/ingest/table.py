@@ -2,7 +2,7 @@
 
 A column's rules, such as its type, are inferred from all its cells, and so are known only at the file's end.
 The chunks are therefore typed by the rules that the file's start suggests. If the whole file calls for other
-rules, it is read once more, by those.
+rules, it is read again, by those.
 """
 
 import io
@@ -38,7 +38,9 @@ from oddsmith.tabular.values.arrays import map_levels
 _SAMPLE_BYTES = 32 * 2**20
 # Each thread holds a few blocks, and the steps that run in the file's order could not feed more.
 _MOST_THREADS = 8
-_READING_SHARE = 0.95
+# Each reading takes this share of the progress that is left.
+_READING_SHARE = 0.9
+_MOST_READINGS = 10
 _MOST_WARNINGS_OF_A_KIND = 50
 
 
@@ -76,7 +78,9 @@ def read_table(
     """Read a file, and put its chunks in `store`. `progress` is called in the caller's thread."""
     threads = min(threads or usable_cores(), _MOST_THREADS)
     with open_upload(file, options, limits) as upload, ThreadPoolExecutor(threads) as pool:
-        survey, profiler = _read(upload, partial(parallel_map, pool=pool, ahead=threads), store, progress)
+        # Four steps run at once and none is over half the work, so more blocks ahead would only take memory.
+        mapper = partial(parallel_map, pool=pool, ahead=threads // 2 + 1)
+        survey, profiler = _read(upload, mapper, store, progress)
     progress(1)
     profiled = zip(profiler.columns(), survey.columns, strict=True)
     columns = [_with_file_hints(column, inferred, survey.raw) for column, inferred in profiled]
@@ -102,23 +106,24 @@ def _read(
     """Read a file until its chunks are stored by the rules that it calls for, which is nearly always once.
 
     It is also read again if a column was mistaken for numbers or dates, or if an option applies to a column's
-    final name.
+    final name. Neither happens twice to a column, and without them a survey finds the rules of the last one,
+    so the readings come to an end.
     """
     options, furthest = upload.options, 0.0
 
-    def reported(blocks: Iterable[NumberedBlock]) -> Iterator[NumberedBlock]:
+    def reported(blocks: Iterable[NumberedBlock], before: float) -> Iterator[NumberedBlock]:
         nonlocal furthest
         for block in blocks:
-            progress(furthest := max(furthest, _READING_SHARE * upload.share_read()))
+            progress(furthest := max(furthest, before + (1 - before) * _READING_SHARE * upload.share_read()))
             yield block
 
     as_strings: set[int] = set()
     templates: dict[int, Column] = {}
     known: list[InferredColumn] = []
-    while True:
+    for _ in range(_MOST_READINGS):
         survey = Survey(upload, mapper, as_strings, templates)
-        typed = _Pass(survey, store, upload.limits)
-        typed.run(reported(survey.blocks()), known)
+        typed = _Pass(survey, mapper, store, upload.limits)
+        typed.run(reported(survey.blocks(), furthest), known)
         names, is_first_try = {each.position: each.column.name for each in survey.columns}, not templates
         own = options.missing_by_column(list(names.values()), are_all=True)
         templates = {at: options.template(name, own.get(name, ())) for at, name in names.items()}
@@ -128,13 +133,14 @@ def _read(
             return survey, profiler
         as_strings, known = as_strings | misread, survey.columns
         store.clear()
+    raise AssertionError("Each reading of the file called for other rules than the last.")
 
 
 class _Pass:
     """A _Pass types, profiles and stores the blocks of one survey, by rules that it has to guess."""
 
-    def __init__(self, survey: Survey, store: ChunkStore, limits: Limits) -> None:
-        self._survey, self._store, self._limits = survey, store, limits
+    def __init__(self, survey: Survey, mapper: Mapper, store: ChunkStore, limits: Limits) -> None:
+        self._survey, self._map, self._store, self._limits = survey, mapper, store, limits
         self._guess: list[InferredColumn] = []
         self._profiler = Profiler([])
         self._refusal: OddsmithError | None = None
@@ -146,12 +152,15 @@ class _Pass:
             sample.append(block)
             if (size := size + sum(cells.get_total_buffer_size() for cells in block[1])) >= _SAMPLE_BYTES:
                 break
-        with suppress(OddsmithError):  # The rest of the file may settle what its start leaves open.
-            self._guess = self._survey.columns or known or self._survey.infer()[0]
+        if self._survey.has_ended:  # The sample is the whole table, so there is nothing to guess.
+            self._guess = self._survey.columns
+        else:
+            with suppress(OddsmithError):  # The rest of the file may settle what its start leaves open.
+                self._guess = known or self._survey.infer()[0]
         if self._guess:
             self._profiler = Profiler(self._columns)
-            usable = takewhile(lambda _: not self._survey.has_misread(self._guess), _drained(sample, blocks))
-            for profiler in self._survey.raw.map(self._store_chunk, enumerate(self._chunks(usable))):
+            usable = takewhile(lambda _: not self._survey.contradicts(self._guess), _drained(sample, blocks))
+            for profiler in self._map(self._store_chunk, enumerate(self._chunks(usable))):
                 self._profiler.merge(profiler)
                 self._limits.check_cells(self._profiler.values)  # This counts sparse entries too.
         for _ in blocks:  # If the guess failed, the statistics still need the rest of the file.
@@ -178,7 +187,7 @@ class _Pass:
     def _chunks(self, blocks: Iterator[NumberedBlock]) -> Iterator[list[pa.RecordBatch]]:
         """Yield the pieces of each chunk, until some cell does not fit the guessed rules."""
         chunker = Chunker(self._columns)
-        for batch in self._survey.raw.map(self._typed, blocks):
+        for batch in self._map(self._typed, blocks):
             if isinstance(batch, OddsmithError):
                 self._refusal = batch
                 return
@@ -213,7 +222,10 @@ def _drained(held: list[NumberedBlock], rest: Iterator[NumberedBlock]) -> Iterat
 
 
 def _reading(inferred: InferredColumn) -> object:
-    """Return what decides the values of a column's cells, without the fields that merely describe them."""
+    """Return what decides the values of a column's cells, without the fields that merely describe them.
+
+    A number's `grouped` and `blanks` go too. They only let a cell be read that would be refused without them.
+    """
     column = inferred.column
     rules = replace(
         column,

@@ -245,7 +245,7 @@ class ColumnStats:
         return self.spreads["."].largest
 
     @property
-    def plain_type(self) -> pa.DataType | None:
+    def number_type(self) -> pa.DataType | None:
         """Return the type of number that a reader may parse further cells to, or None if their text matters.
 
         Floats tell nothing of a decimal mark, so they are offered only once it is known to be a point.
@@ -315,19 +315,22 @@ class ColumnStats:
             self._nested_examples = self._nested_examples or cells.drop_null()[:_EXAMPLES_KEPT].to_pylist()
 
     def _add_plain(self, plain: PlainBlock, count: int, first_row: int) -> None:
+        # Cells that a reader parsed straight to floats no longer show the points that they had.
+        had_points = pa.types.is_floating(plain.cells.type) and self.number_type == pa.float64()
+        mark = "." if had_points else plain.mark
         self.used_fast_path = True
         self.filled += count + sum(plain.na_counts.values())
         if plain.na_counts:
             self.na_counts.update(plain.na_counts)
-        self.spreads = {mark: before.merged(plain.spread) for mark, before in self.spreads.items()}
-        if plain.mark is None:
+        self.spreads = {each: before.merged(plain.spread) for each, before in self.spreads.items()}
+        if mark is None:
             self.numbers.add_to_both(count)
             return
-        self.marks_assumed.add(plain.mark)
+        self.marks_assumed.add(mark)
         # Once the mark is known, looking for more cells that prove it would only cost time.
-        row, proven = (0, True) if self.numbers.majority == plain.mark else plain.first_with_mark()
+        row, proven = (0, True) if self.numbers.majority == mark else plain.first_with_mark()
         if proven:
-            self.numbers.add("", [plain.mark], count, partial(_example, plain.cells, row, first_row))
+            self.numbers.add("", [mark], count, partial(_example, plain.cells, row, first_row))
         else:
             self.numbers.add_to_both(count)
             self.numbers.ambiguous = self.numbers.ambiguous or plain.cells[row].as_py()

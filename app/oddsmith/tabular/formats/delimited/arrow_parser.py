@@ -104,7 +104,7 @@ def _may_repeat(header: Sequence[str], numbers: Mapping[int, pa.Array]) -> bool:
             if name is None:
                 return False
             rows = pc.and_(rows, pc.equal(cells, name.preferring(".")))
-    return isinstance(rows, pa.Scalar) or bool(rows.true_count)
+    return isinstance(rows, pa.Array) and bool(rows.true_count)
 
 
 def parse_with_arrow(

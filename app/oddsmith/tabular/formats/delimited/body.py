@@ -40,7 +40,7 @@ class _Piece(NamedTuple):
 
     data: bytes
     lines: int
-    plain_types: Mapping[int, pa.DataType]
+    number_types: Mapping[int, pa.DataType]
 
 
 class _Parsed(NamedTuple):
@@ -108,15 +108,15 @@ class BodyReader:
                 return
             whole = data[:end]
             # The last rows may be totals or notes, which are judged by their text.
-            piece = _Piece(whole, count_lines(whole), {} if last else self.raw.plain_types)
+            piece = _Piece(whole, count_lines(whole), {} if last else self.raw.number_types)
             yield piece
             if last:
                 return
             start, line = start + end, line + piece.lines
 
     def _parse_with_arrow(self, piece: _Piece) -> _Parsed | None:
-        data, lines, plain_types = piece
-        block = parse_with_types(data, self.dialect, self.written_width, lines, plain_types, self.header)
+        data, lines, number_types = piece
+        block = parse_with_types(data, self.dialect, self.written_width, lines, number_types, self.header)
         block = block or parse_with_arrow(data, self.dialect, self.written_width, lines, {})
         if block is None or any(cells.null_count < len(cells) for cells in block[self._width :]):
             return None
