@@ -34,6 +34,24 @@ def test_it_finds_what_scikit_learn_finds(unit, analyzer, texts, ngrams, before)
     assert counted(texts, unit, ngrams, before) == [Counter(analyse(text or "")) for text in texts]
 
 
+@given(
+    texts=TEXTS,
+    ngrams=st.sampled_from([(1, 1), (1, 5), (2, 4), (3, 8)]),
+    step=st.integers(1, 3),
+    other_letters=st.sampled_from([0, 300]),  # 300⁸ is too large for an integer
+)
+def test_known_character_ngrams_are_counted_as_scikit_learn_counts_them(texts, ngrams, step, other_letters):
+    texts = [text if text and text.strip() else None for text in texts]
+    analyse = CountVectorizer(analyzer="char", ngram_range=ngrams).build_analyzer()
+    # The vocabulary also has n-grams that span two texts, and some of a length that is not counted.
+    known = list(dict.fromkeys(analyse(" ".join(filter(None, texts)))))[::step]
+    known += ["", "a" * 9, *(chr(0x5000 + at) * ngrams[0] for at in range(other_letters))]
+    reader = WordReader((Column("text", "text"),), "characters", ngrams).with_vocabularies([known])
+    found = reader.from_rows([{"text": text} for text in texts]).counts.toarray()
+    by_text = (Counter(analyse(text or "")) for text in texts)
+    assert found.tolist() == [[counts[ngram] for ngram in known] for counts in by_text]
+
+
 def test_combining_marks_stay_in_their_words():
     assert counted(["हिन्दी भाषा", "Cafe\u0301 café"]) == [{"हिन्दी": 1, "भाषा": 1}, {"café": 2}]
 
@@ -48,12 +66,11 @@ def test_a_few_short_texts_are_counted_as_a_dataset_of_them_is(texts, unit, ngra
         Column("text", "text"),
         pa.array([text if text and text.strip() else None for text in texts], pa.string()),
     )
-    known = tokenise(cells, unit, ngrams).strings.to_pylist()[::2]
-    reader = WordReader((column,), unit, ngrams).with_vocabularies([known])
-    found, expected = (
-        reader.from_rows([{"text": text} for text in texts]),
-        reader.from_arrays([column], [cells], 0),
-    )
-    found.counts.check_format()
-    assert np.array_equal(found.counts.toarray(), expected.counts.toarray())
-    assert np.array_equal(found.lengths, expected.lengths, equal_nan=True)
+    tokens = tokenise(cells, unit, ngrams)
+    reader = WordReader((column,), unit, ngrams).with_vocabularies([tokens.strings.to_pylist()[::2]])
+    expected = tokens.counted(reader.codes_of(tokens.strings), reader.width)
+    rows = [{"text": text} for text in texts]
+    for found in (reader.from_rows(rows), reader.from_arrays([column], [cells], 0)):
+        found.counts.check_format()
+        assert np.array_equal(found.counts.toarray(), expected.counts.toarray())
+        assert np.array_equal(found.lengths, expected.lengths, equal_nan=True)

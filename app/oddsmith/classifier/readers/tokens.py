@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from scipy import sparse
 
 from oddsmith.engine.arrays import Floats, Ints
@@ -65,10 +66,10 @@ def counted(codes: Ints, rows: Ints, lengths: Floats, width: int) -> Bag:
     return Bag(sorted_csr(counts, words, bounds, width), lengths)
 
 
-def ngrams_of(text: str, unit: Unit, ngrams: tuple[int, int]) -> tuple[list[str], int]:
-    """Return one text's n-grams and its length in tokens. For a short text this is quicker than Arrow."""
-    tokens: Sequence[str] = _words_of(text) if unit == "words" else _as_characters(text)
-    following = [f" {word}" for word in tokens] if unit == "words" and ngrams[1] > 1 else tokens
+def word_ngrams(text: str, ngrams: tuple[int, int]) -> tuple[list[str], int]:
+    """Return one text's n-grams and its length in words. For a short text this is quicker than Arrow."""
+    tokens = _words_of(text)
+    following = [f" {word}" for word in tokens] if ngrams[1] > 1 else tokens
     runs, strings = tokens, list(tokens) if ngrams[0] == 1 else []
     for reach in range(1, ngrams[1]):
         runs = list(map(add, runs, following[reach:]))
@@ -146,14 +147,18 @@ def _lowered(text: str) -> str:
     return unicodedata.normalize("NFC", text).lower()
 
 
-def _as_characters(text: str) -> str:
+def as_characters(text: str) -> str:
     """Lower-case a text and collapse its spaces, as is done before cutting character n-grams from it."""
     return _SPACES.sub(" ", _lowered(text))
 
 
+def code_points(text: str) -> NDArray[np.uint32]:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
 def _characters(texts: pa.StringArray) -> tuple[pa.StringArray, Ints, Ints]:
-    plain = [_as_characters(text) for text in texts.to_pylist()]
-    encoded = pa.array(np.frombuffer("".join(plain).encode("utf-32-le"), np.uint32)).dictionary_encode()
+    plain = [as_characters(text) for text in texts.to_pylist()]
+    encoded = pa.array(code_points("".join(plain))).dictionary_encode()
     characters = pa.array([chr(point) for point in encoded.dictionary.to_pylist()], pa.string())
     return characters, encoded.indices.to_numpy(), np.array([len(text) for text in plain], np.intp)
 
@@ -190,7 +195,7 @@ def summed_into_words(text: str, ngrams: Sequence[str], scores: Floats) -> tuple
     An n-gram's score is divided equally among the letters of all its occurrences. N-grams of a script with no
     spaces stay as they are. Return the words, which may repeat, and their (words, classes) scores.
     """
-    text = _as_characters(text)
+    text = as_characters(text)
     words = list(_WORD.finditer(text))
     stays = np.array([bool(_UNSPACED.search(ngram)) for ngram in ngrams])
     places = {ngram: place for place, ngram in enumerate(ngrams) if not stays[place]}

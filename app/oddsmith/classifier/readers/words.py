@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.classifier.readers.base import Reader, Rows, read_cells, read_partitions
-from oddsmith.classifier.readers.tokens import Tokens, Unit, counted, ngrams_of, tokenise
+from oddsmith.classifier.readers.characters import CharacterIndex
+from oddsmith.classifier.readers.tokens import Tokens, Unit, counted, tokenise, word_ngrams
 from oddsmith.classifier.table import Table
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.data import Bag
@@ -52,10 +53,14 @@ class WordReader(Reader):
         return codes
 
     def from_arrays(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Bag:
+        if self.unit == "characters":
+            return self._index.count(as_text(arrays[0], stored[0], self.columns[0], first_row).to_pylist())
         return self._count(self._tokenise(stored, arrays, first_row))
 
     def from_rows(self, rows: Rows, first_row: int = 0) -> Bag:
         texts = read_cells(read_text, self.columns, rows, first_row)
+        if self.unit == "characters":
+            return self._index.count(texts)
         if sum(map(len, filter(None, texts))) < _FEW_CHARACTERS:
             return self._count_few(texts)
         tokens = tokenise(pa.array(texts, pa.string()), self.unit, self.ngrams)
@@ -107,6 +112,10 @@ class WordReader(Reader):
         return reader, [old_codes]
 
     @cached_property
+    def _index(self) -> CharacterIndex:
+        return CharacterIndex.of(self.vocabulary, self.ngrams)
+
+    @cached_property
     def _codes(self) -> dict[str, int]:
         # The words are converted in slices, since Arrow blocks other threads while it makes the strings.
         slices = (
@@ -143,7 +152,7 @@ class WordReader(Reader):
     def _count_few(self, texts: Sequence[str | None]) -> Bag:
         strings, sizes, lengths, width = list[str](), [], [], self.width
         for text in texts:
-            own, length = ([], math.nan) if text is None else ngrams_of(text, self.unit, self.ngrams)
+            own, length = ([], math.nan) if text is None else word_ngrams(text, self.ngrams)
             strings += own
             sizes.append(len(own))
             lengths.append(length)
