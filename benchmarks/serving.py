@@ -23,6 +23,7 @@ from benchmarks.harness import Bench, Result, at_most, require_agreement, speed_
 from tests.service import eventually
 
 SECONDS = 4
+MESSAGE_LENGTH = 160
 FLEXIBLE = {"algorithm": LR, "smooth": True, "interactions": "auto", "penalty": "learned"}
 
 
@@ -35,22 +36,27 @@ def predictions(bench: Bench) -> Iterator[Result]:
     bench.post("/models", name="spam", dataset="messages", target=TARGET, exclude=[FOLD])
     body = {"rows": read(table)[0][:1].to_dict("records")}
     script = _script(bench, body)
-    of_mean_length = texts[(texts.str.len() - texts.str.len().mean()).abs().idxmin()]
-    text_script = _script(bench, {"rows": [{"text": of_mean_length}]}, "text")
+    message = texts[(texts.str.len() - MESSAGE_LENGTH).abs().idxmin()]
+    text_script = _script(bench, {"rows": [{"text": message}]}, "text")
     url, curved_url, text_url = (_url(bench, name) for name in ("served", "curved", "spam"))
     with _peers(table) as peer:
         for route in ("onnx", "pipeline"):
             _require_same_posteriors(_send(url, json.dumps(body)), _send(f"{peer}/{route}", json.dumps(body)))
-        loads = [(each, script) for each in (url, curved_url, f"{peer}/parse", f"{peer}/onnx")]
+        loads = [(each, script) for each in (f"{peer}/parse", url, curved_url, f"{peer}/onnx")]
         loads += [(text_url, text_script), (f"{peer}/parse", text_script)]
-        rounds = [[rate(*load, seconds=2) for load in loads] for _ in range(2 * bench.repeats)]
-        idle, curved, parsing, onnx, text, parsing_text = map(statistics.median, zip(*rounds, strict=True))
+        parsing, idle, curved, onnx, text, parsing_text = _in_turns(loads, 10 * bench.repeats)
         pipeline = rate(f"{peer}/pipeline", script)
     yield rates("One-row predict, census", idle, parsing, "a route that only parses", 0.7)
     yield rates("The same", idle, onnx, "ONNX Runtime", 1)
     yield rates("The same", idle, pipeline, "scikit-learn", 25)
     yield rates("The same with curves and pairs", curved, idle, "the linear model", 0.8)
-    yield rates("One-row predict, `auto` on messages", text, parsing_text, "a route that only parses", 0.35)
+    yield rates(
+        f"`auto` on a message of {len(message)} characters",
+        text,
+        parsing_text,
+        "a route that only parses",
+        0.35,
+    )
 
     endless = {
         "dataset": "articles",
@@ -80,14 +86,12 @@ def large_prediction(bench: Bench) -> Iterator[Result]:
 
 
 def recording(bench: Bench) -> Iterator[Result]:
-    """The two take short turns, since the machine's speed wanders, and the median of each counts."""
     script = _script(bench, {"rows": read(bench.table("census"))[0][:1].to_dict("records")})
     for name in ("recorded", "unrecorded"):
         bench.post("/models", name=name, dataset="census", target=TARGET, algorithm=LR, exclude=[FOLD])
     bench.api.finish(bench.api.http.put("/models/recorded/recording", json={}))
-    urls = [_url(bench, name) for name in ("recorded", "unrecorded")]
-    rounds = [[rate(url, script, seconds=2) for url in urls] for _ in range(10 * bench.repeats)]
-    on, off = map(statistics.median, zip(*rounds, strict=True))
+    loads = [(_url(bench, name), script) for name in ("recorded", "unrecorded")]
+    on, off = _in_turns(loads, 10 * bench.repeats, seconds=2)
     yield rates("One-row predict while recording, census", on, off, "not recording", 0.9)
 
 
@@ -113,6 +117,12 @@ def small_job(bench: Bench) -> Iterator[Result]:
             rows = {"rows": iris.data[:1].to_dict("records")}
             predicting = statistics.median(milliseconds("/models/iris/predict", rows) for _ in range(1000))
             yield at_most(f"Training {name} on iris", training, predicting, "one predict", 100, "ms")
+
+
+def _in_turns(loads: list[tuple[str, Path]], rounds: int, seconds: int = 1) -> list[float]:
+    """Return each load's median rate. They take many short turns, since the machine's speed wanders."""
+    found = [[rate(*load, seconds=seconds) for load in loads] for _ in range(rounds)]
+    return [statistics.median(own) for own in zip(*found, strict=True)]
 
 
 def _url(bench: Bench, model: str) -> str:

@@ -55,6 +55,16 @@ def test_an_offer_of_http_2_is_declined_and_the_body_is_read(api, pieces, reques
             assert [next_reply(stream) for _ in range(requests)] == [(200, expected)] * requests
 
 
+def test_a_short_reply_arrives_in_one_piece_and_a_head_request_waits_for_no_body(api):
+    expected = api.http.post(PREDICT, content=ROWS).content
+    with connected(api) as connection:
+        connection.sendall(b"HEAD /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert connection.recv(4096).endswith(b"\r\n\r\n")
+        for _ in range(20):
+            connection.sendall(SIZED + ROWS)
+            assert connection.recv(4096).endswith(b"\r\n\r\n" + expected)
+
+
 def test_such_a_client_may_wait_to_be_asked_for_its_body(api):
     with connected(api) as connection, connection.makefile("rb") as stream:
         connection.sendall(head(b"Content-Length: %d\r\nExpect: 100-continue\r\n" % len(ROWS)))

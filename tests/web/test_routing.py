@@ -4,12 +4,14 @@ from typing import Annotated, Literal
 import httpx
 import pytest
 from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
 from pydantic import Field
+from starlette.exceptions import HTTPException
 
-from oddsmith.errors import InvalidInputError
+from oddsmith.errors import InvalidInputError, OddsmithError
 from oddsmith.service.web.bodies import MAX_BODY_BYTES, MAX_DEPTH, parse_json
 from oddsmith.service.web.offloading import Offloader
-from oddsmith.service.web.problems import add_exception_handlers
+from oddsmith.service.web.problems import answer_error
 from oddsmith.service.web.routing import make_router
 from oddsmith.service.web.schemas import Name, RequestSchema
 from oddsmith.service.web.workers import WorkerPool
@@ -42,7 +44,8 @@ def send():
 
     app = FastAPI(routes=router.routes)
     app.state.offloader = Offloader(WorkerPool(1, "oddsmith", "info"))
-    add_exception_handlers(app)
+    for kind in (OddsmithError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, answer_error)
     client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")
     return lambda method, path, **options: asyncio.run(client.request(method, path, **options))
 

@@ -52,7 +52,7 @@ from oddsmith.service.web.access import AccessPolicy, is_loopback
 from oddsmith.service.web.docs import add_docs
 from oddsmith.service.web.middleware import ErrorFormatMiddleware, RequestMiddleware
 from oddsmith.service.web.offloading import WORKERS, Offloader
-from oddsmith.service.web.problems import add_exception_handlers
+from oddsmith.service.web.routing import direct_routes
 from oddsmith.service.web.workers import WorkerPool
 from oddsmith.service.worker import background_work
 from oddsmith.tabular.formats.encoding import detect_encoding
@@ -155,10 +155,15 @@ def create_app(settings: Settings, *, local_only: bool, metrics_folder: Path | N
     app.state.metrics = metrics = ServiceMetrics(metrics_folder)
     app.state.recorder = Recorder(database, settings.recording_buffer_bytes, metrics)
     app.state.access = access_policy = AccessPolicy(settings, local_only=local_only)
-    app.add_middleware(RequestMiddleware, access_policy, metrics.count_request, QUIET_ROUTES)
-    # The middleware that is added last is the outermost, so this one also rewrites a 401, 403 or 500.
-    app.add_middleware(ErrorFormatMiddleware, [as_protocol_error, as_error_page])
-    add_exception_handlers(app)
+    # The errors' format is outermost, so that it also rewrites a 401, 403 or 500.
+    internals.set_middleware(
+        app,
+        lambda routes: ErrorFormatMiddleware(
+            RequestMiddleware(routes, access_policy, metrics.count_request, QUIET_ROUTES),
+            [as_protocol_error, as_error_page],
+        ),
+        direct_routes(app),
+    )
     add_docs(
         app, extra_schemas=[PredictRequest, InferenceRequest, OutcomesRequest], has_keys=settings.has_keys
     )

@@ -80,13 +80,15 @@ class NumberReader(Reader):
 
     def _without_sentinels(self, numbers: Floats) -> Floats:
         """Replace by NaN the numbers, such as -999, that stand for a missing value in their column."""
-        for at in np.flatnonzero(np.isin(numbers, self._sentinels).any(axis=1)).tolist():
+        nearest = self._sentinels.take(self._sentinels.searchsorted(numbers), mode="clip")
+        for at in (nearest == numbers).any(axis=1).nonzero()[0].tolist():
             numbers[at, np.isin(numbers[at], list(missing_numbers(self.columns[at])))] = np.nan
         return numbers
 
     @cached_property
     def _sentinels(self) -> Floats:
-        return np.array(list(frozenset[float]().union(*map(missing_numbers, self.columns))))
+        """`_sentinels` has those of all the columns in order, and infinity so that it is never empty."""
+        return np.sort(list({math.inf}.union(*map(missing_numbers, self.columns))))
 
     @cached_property
     def _has_own_rules(self) -> bool:

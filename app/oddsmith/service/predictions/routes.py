@@ -59,10 +59,11 @@ async def predict(request: Request) -> Response:
     Cells are read by the model's stored schema, so a row means the same as JSON or as CSV. The query
     takes the same options as a JSON body, for CSV.
     """
-    models: ModelCache = request.app.state.models
+    state = request.app.state
+    models: ModelCache = state["models"]  # An item of the state is found many times sooner than an attribute.
     ref, body = request.path_params["ref"], await read_body(request)
     model = models.current(ref) or await models.get(ref)
-    recorder: Recorder = request.app.state.recorder
+    recorder: Recorder = state["recorder"]
     recording, as_csv = recorder.setting_of(model), is_csv(request)
     query = NO_OPTIONS
     if request.scope["query_string"]:
@@ -76,9 +77,9 @@ async def predict(request: Request) -> Response:
         client=request,
         waiting=model.plain_cost.encoding * len(body),
     )
-    if not (may_record or request.app.state.access.has_full_key(dict(request.scope["headers"]))):
+    if not (may_record or state["access"].has_full_key(dict(request.scope["headers"]))):
         return problem_response(_UNRECORDED)
-    request.app.state.metrics.count_predictions(model.name or model.id, counts)
+    state["metrics"].count_predictions(model.name or model.id, counts)
     if recording is not None and answers is not None:
         await recorder.add(recording, model, answers)
     return Response(reply, media_type="application/json")

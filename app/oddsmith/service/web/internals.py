@@ -4,26 +4,51 @@ This file is the reason for their narrow pins in pyproject.toml. Check it agains
 one. Ruff keeps other files from importing their internal modules.
 """
 
-from collections.abc import Callable, Iterable
-from typing import cast
+import weakref
+from asyncio import Transport
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, cast
 
 import httptools
 import uvicorn
 from fastapi import APIRouter, FastAPI, Request
 from fastapi.dependencies.utils import get_flat_params
+from fastapi.middleware.asyncexitstack import AsyncExitStackMiddleware
 from fastapi.params import ParamTypes
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.datastructures import MutableHeaders
-from starlette.types import ASGIApp
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from starlette.routing import Match
+from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 from uvicorn.supervisors import Multiprocess
+
+_SHORT_BODY_BYTES = 2**14
 
 
 def add_routes(app: FastAPI, routers: Iterable[APIRouter]) -> None:
     """Add the routers' routes directly to the app. With `include_router`, each request is matched twice."""
     for router in routers:
         app.router.routes.extend(router.routes)
+
+
+def set_middleware(app: FastAPI, wrap: Callable[[ASGIApp], ASGIApp], direct: Sequence[APIRoute]) -> None:
+    """Have `wrap` put all the middleware around the app's routes. It must answer every exception.
+
+    FastAPI's own layers take longer than it takes to score a row. So the app gets only the one that its
+    routes need, and the requests of each `direct` route go straight to that route's ASGI app.
+    """
+    router = AsyncExitStackMiddleware(app.router)
+
+    def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        for route in direct:
+            match, found = route.matches(scope)
+            if match is Match.FULL:
+                scope.update(found)
+                return route.app(scope, receive, send)
+        return router(scope, receive, send)
+
+    app.middleware_stack = wrap(dispatch)
 
 
 def query_names(route: APIRoute) -> list[str]:
@@ -74,6 +99,30 @@ def process_supervisor(config: uvicorn.Config) -> Callable[[], None]:
     return Multiprocess(config, [config.bind_socket()]).run
 
 
+class _JoiningTransport:
+    """This transport sends a short reply in one write, where uvicorn would send its head and body apart.
+
+    A write to a socket takes longer than it takes to score a row, and each one wakes the client.
+    """
+
+    def __init__(self, cycle: RequestResponseCycle) -> None:
+        self._cycle, self._transport, self._held = weakref.proxy(cycle), cycle.transport, b""
+
+    def write(self, data: bytes) -> None:
+        if self._held:
+            data, self._held = self._held + data, b""
+        if 0 < self._cycle.expected_content_length <= _SHORT_BODY_BYTES:  # so much is still to come
+            self._held = data
+        else:
+            self._transport.write(data)
+
+    def is_closing(self) -> bool:
+        return self._transport.is_closing()
+
+    def close(self) -> None:
+        self._transport.close()
+
+
 class HttpProtocol(HttpToolsProtocol):
     """HttpProtocol mends uvicorn's HTTP/1.1 protocol, to decline an upgrade and still read the body.
 
@@ -94,6 +143,11 @@ class HttpProtocol(HttpToolsProtocol):
                 data = self._head_without_offer() + data[offer.args[0] :]
                 self.parser = httptools.HttpRequestParser(self)
                 self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn's own is
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        if cycle.scope["method"] != "HEAD":  # whose Content-Length promises no body
+            cycle.transport = cast(Transport, _JoiningTransport(cycle))
+        super()._start_asgi_task(cycle, app)
 
     def _should_upgrade(self) -> bool:
         """Return whether the request offers an upgrade. If so, uvicorn leaves it for us to parse again."""

@@ -10,12 +10,13 @@ from time import perf_counter
 from typing import TypeAlias
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from oddsmith.service.logs import REQUEST_ID, fields
 from oddsmith.service.web.access import AccessPolicy
-from oddsmith.service.web.problems import INTERNAL_ERROR, MEDIA_TYPE, SHUTTING_DOWN, Problem, problem_response
+from oddsmith.service.web.problems import MEDIA_TYPE, SHUTTING_DOWN, Problem, answer_error, problem_response
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +33,8 @@ _VALID_ID = re.compile(rb"[\w.:=+/@-]{1,128}")
 class RequestMiddleware:
     """RequestMiddleware gives each request an id, applies the access policy, and counts and logs the reply.
 
-    It also answers HEAD as GET, and turns an uncaught exception into a 500. Successes on the `quiet_routes`
-    are counted but not logged.
+    It also answers HEAD as GET, and turns an exception into a problem reply. Successes on the
+    `quiet_routes` are counted but not logged.
     """
 
     def __init__(
@@ -76,11 +77,11 @@ class RequestMiddleware:
             if has_answered:
                 raise
             await problem_response(SHUTTING_DOWN)(scope, receive, answer)
-        except Exception:
+        except Exception as error:
             if has_answered:
                 raise  # uvicorn then cuts the reply short, so that it cannot pass for a whole one
-            log.exception("A request failed.")
-            await problem_response(INTERNAL_ERROR)(scope, receive, answer)
+            await answer_error(Request(scope), error)(scope, receive, answer)
+            error.__traceback__ = None  # or a stored error would gain frames each time that it is raised
 
     def _record(self, method: str, scope: Scope, status: int, seconds: float) -> None:
         route = scope["route"].path if "route" in scope else UNROUTED

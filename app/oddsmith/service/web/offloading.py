@@ -115,7 +115,7 @@ class Offloader:
 
 
 def offloader(request: Request) -> Offloader:
-    found: Offloader = request.app.state.offloader
+    found: Offloader = request.app.state["offloader"]
     return found
 
 

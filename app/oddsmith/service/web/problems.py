@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Self
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
@@ -80,13 +80,8 @@ def problem_response(problem: Problem, headers: Mapping[str, str] | None = None)
     return response
 
 
-def add_exception_handlers(app: FastAPI) -> None:
-    """Have the app answer every expected exception with a problem reply."""
-    for kind in (OddsmithError, RequestValidationError, HTTPException, ClientDisconnect, *UNAVAILABLE):
-        app.add_exception_handler(kind, _answer_error)
-
-
-async def _answer_error(request: Request, error: Exception) -> Response:
+def answer_error(request: Request, error: Exception) -> Response:
+    """Return the problem reply to an exception, and log the exception if it is a fault of ours."""
     if isinstance(error, RequestValidationError):  # of the query, path or headers: StrictRoute checks bodies
         error = invalid_request(error.errors(), None, None)
     if isinstance(error, OddsmithError):
@@ -98,8 +93,11 @@ async def _answer_error(request: Request, error: Exception) -> Response:
         return problem_response(Problem.of(error.status_code, code, detail), headers)
     if isinstance(error, ClientDisconnect):  # no one reads this reply, but the log and metrics get its status
         return problem_response(Problem.of(422, "cut_off", "The client hung up. Send the request again."))
-    log.warning("The database is unavailable: %s", error)
-    return problem_response(DATABASE_UNAVAILABLE)
+    if isinstance(error, UNAVAILABLE):
+        log.warning("The database is unavailable: %s", error)
+        return problem_response(DATABASE_UNAVAILABLE)
+    log.error("A request failed.", exc_info=error)
+    return problem_response(INTERNAL_ERROR)
 
 
 def _allowed_methods(request: Request) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from fastapi import APIRouter, Body, Request, Response
+from fastapi import APIRouter, Body, FastAPI, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.types import Receive, Scope, Send
@@ -60,6 +60,10 @@ def direct(endpoint: DirectEndpoint) -> DirectEndpoint:
     """
     _direct_endpoints.add(endpoint)
     return endpoint
+
+
+def direct_routes(app: FastAPI) -> list[APIRoute]:
+    return [each for each in app.routes if isinstance(each, APIRoute) and each.endpoint in _direct_endpoints]
 
 
 def query_parameters(options: type[BaseModel]) -> list[dict[str, Any]]:
