@@ -51,3 +51,14 @@ def test_the_low_rank_preconditioner_is_the_inverse_of_its_parts(outputs):
         np.linalg.solve(matrix, residual.ravel()), abs=1e-8
     )
     assert parts.diagonal().ravel() == approx(np.square(low_rank).sum(axis=0).reshape(30, -1).mean(axis=1))
+
+
+@pytest.mark.parametrize("sizes", [[2], [0, 1, 3]])
+def test_the_gram_matrix_is_that_of_the_dense_design(sizes):
+    random, rows = np.random.default_rng(0), 200
+    matrix = random.normal(size=(rows, 8))
+    matrix[:, 0] = 1
+    matrix[:, 3:] *= random.random((rows, 5)).argsort(axis=1) < random.choice(sizes, (rows, 1))
+    entries, zeros = sparse.csr_array(matrix * (np.arange(8) >= 3)), np.zeros(rows, int)
+    design, weights = Design(matrix[:, 1:3].T, entries, zeros, zeros, None), random.random(rows)
+    assert np.allclose(design.gram(weights), matrix.T * weights @ matrix, rtol=0, atol=1e-12)

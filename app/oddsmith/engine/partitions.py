@@ -5,7 +5,7 @@ machines did the work.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -98,6 +98,10 @@ class Examples:
         ends = np.cumsum(self.sizes)[:-1]
         slices = ([None] * len(self.sizes) if each is None else np.split(each, ends) for each in per_row)
         return self.inputs.map(step, *slices)
+
+    def for_two_readings(self) -> Self:
+        """Return the same examples, whose inputs are read only once if they fit in memory."""
+        return replace(self, inputs=self.inputs.for_two_readings())
 
     def gather(self, rows: Ints) -> "Examples":
         """Collect these ascending rows into one partition, in this process."""

@@ -93,7 +93,7 @@ class LogisticFitter:
         self._costs = learner.costs(training.examples.class_count)
         self._terms = [feature.term for feature in training.features]
         # The rows are read for their statistics, and again for the design matrix.
-        self._examples = replace(training.examples, inputs=training.examples.inputs.for_two_readings())
+        self._examples = training.examples.for_two_readings()
         self._designs: dict[tuple[int, ...], SharedDesign] = {}
 
         # The shared columns come from all the rows, test rows too. Each split then maps them to its own.

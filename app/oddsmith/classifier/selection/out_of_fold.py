@@ -62,6 +62,8 @@ def _score_partition(
     models: Sequence[AdditiveModel], fingerprint: bool, inputs: Inputs, splits: Ints
 ) -> tuple[Floats, Ints]:
     scores = np.empty((len(models[0].class_counts), len(splits)))
+    # Hashing comes first, since it reads the rows in order, which brings them into the cache for the sort.
+    hashes = fingerprints(inputs, len(splits)) if fingerprint else np.empty(0, np.int64)
     # The rows are sorted once, since picking out each split's would sweep the whole partition every time.
     by_split = Grouping.of(splits, len(models))
     ordered = take_rows(inputs, by_split.order)
@@ -69,7 +71,6 @@ def _score_partition(
         if stop > start:
             own = take_rows(ordered, slice(start, stop))
             scores[:, by_split.order[start:stop]], _ = model.log_posteriors(own, stop - start)
-    hashes = fingerprints(inputs, len(splits)) if fingerprint else np.empty(0, np.int64)
     return scores.compress(splits >= 0, axis=1), hashes
 
 

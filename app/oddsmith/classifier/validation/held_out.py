@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -116,11 +116,13 @@ def fit_splits(
     at_once = int(np.clip(_MOST_PARAMETERS_AT_ONCE // max(parameters, 1), 1, _MOST_SPLITS_AT_ONCE))
     starts = range(0, len(folds.splits), at_once)
     for start, step in zip(starts, stages(progress, len(starts)), strict=True):
-        some = folds.select(folds.splits[start : start + at_once])
-        models = training.fitter(some).fit(progress=step)
+        some, examples = folds.select(folds.splits[start : start + at_once]), training.examples
+        if training.learner.is_generative:  # A regression needs the memory for its design matrix.
+            examples = examples.for_two_readings()
+        models = replace(training, examples=examples).fitter(some).fit(progress=step)
         warnings = [warning for each in models for warning in fit_warnings(each, training.learner)]
         warnings += cut_warnings(training.features, training.examples)
-        yield some, training.examples, models, warnings
+        yield some, examples, models, warnings
         step(1)
 
 

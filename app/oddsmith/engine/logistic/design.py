@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csc_array, csr_array, hstack
 
 from oddsmith.engine.arrays import Floats, Ints
 
@@ -84,11 +84,8 @@ class Design:
         np.multiply(self.dense, dense[0], out=dense[1:])
         total = np.zeros((self.sparse.shape[1],) * 2)
         if self.sparse.nnz:
-            root_of_entry = np.repeat(roots, np.diff(self.sparse.indptr))
-            scaled = _with_values(self.sparse, self.sparse.data * root_of_entry)
-            by_regressor = scaled.T.tocsr()
-            total += (by_regressor @ scaled).toarray()
-            total[:, :edge] = by_regressor @ dense.T
+            total += _sparse_gram(self.sparse, weights)
+            total[:, :edge] = self.sparse.T @ (dense * roots).T
             total[:edge] = total[:, :edge].T
         # A matrix times its own transpose takes BLAS half the work of any other product.
         total[:edge, :edge] = dense @ dense.T
@@ -141,6 +138,10 @@ class BlockSlices:
 
     def sparse_matrix(self, blocks: Mapping[int, csr_array], rows: int) -> csr_array:
         """Return a (rows, regressors) matrix with these blocks in their places, and the rest empty."""
+        if len(blocks) == 1:  # `hstack` would copy the values twice
+            ((place, own),) = blocks.items()
+            columns = own.indices + self.slices[place].start
+            return csr_array((own.data, columns, own.indptr), (rows, self.width))
         parts, filled = [], 0
         for place in filter(blocks.__contains__, self.order):
             start = self.slices[place].start
@@ -149,6 +150,26 @@ class BlockSlices:
         if filled < self.width:
             parts.append(csr_array((rows, self.width - filled)))
         return hstack(parts, format="csr")
+
+
+def _sparse_gram(matrix: csr_array, weights: Floats) -> Floats:
+    """Return Xᵀ·diag(weights)·X as a dense matrix, for a (rows, width) sparse X.
+
+    Where every row has k entries, as under one-hot coding, k products with a vector are quicker than one of
+    two sparse matrices. The a-th adds up weight · xₐ · x over the rows, into the row of xₐ's own column.
+    """
+    (rows, width), sizes = matrix.shape, np.diff(matrix.indptr)
+    if sizes.min() < sizes.max() or width**2 > matrix.nnz:
+        weighted = _with_values(matrix, matrix.data * weights.repeat(sizes))
+        total: Floats = (matrix.T.tocsr() @ weighted).toarray()
+        return total
+    # A cell's number is below the count of entries, so it fits the type of the matrix's indices.
+    total, size = np.zeros(width**2), sizes[0]
+    for entry in range(size):
+        cells = (matrix.indices[entry::size] * width).repeat(size) + matrix.indices
+        pairs = csc_array((matrix.data, cells, matrix.indptr), (width**2, rows))
+        total += pairs @ (weights * matrix.data[entry::size])
+    return total.reshape(width, width)
 
 
 def _with_values(matrix: csr_array, values: NDArray[Any]) -> csr_array:

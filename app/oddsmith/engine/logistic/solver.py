@@ -21,6 +21,8 @@ _SAMPLE_ROWS = 100_000
 _ROWS_A_WEIGHT = 200
 # A thinner sample misjudges rare levels, and each step that they then need costs a Hessian of all the rows.
 _MOST_STRIDE = 10
+_ROUGH_STRIDE = 3
+_ROUGH_TOLERANCE = 0.01
 _CONTINUATION_TOLERANCE = 0.03
 START_TOLERANCE = 1e-3
 
@@ -147,7 +149,11 @@ def starting_point(
     stride = min(objective.rows // max(_SAMPLE_ROWS, _ROWS_A_WEIGHT * weights.size), _MOST_STRIDE)
     is_tall = not is_wide and stride >= 3
     sample = objective.sampled(stride) if is_tall else objective
-    if earlier is not None and sample.evaluate(earlier)[0] < sample.evaluate(weights)[0]:
+
+    def is_better(other: Floats) -> bool:
+        return bool(sample.evaluate(other)[0] < sample.evaluate(weights)[0])
+
+    if earlier is not None and is_better(earlier):
         weights = earlier
     elif is_wide:
         for penalty in objective.penalty.continuation():
@@ -155,5 +161,7 @@ def starting_point(
                 replace(objective, penalty=penalty), weights, None, _CONTINUATION_TOLERANCE
             ).weights
     elif is_tall:
-        weights = minimise(sample, weights, None, START_TOLERANCE).weights
+        # The first steps need even fewer rows, unless those are unlike the rest, as in a sorted table.
+        rough = minimise(sample.sampled(_ROUGH_STRIDE), weights, None, _ROUGH_TOLERANCE).weights
+        weights = minimise(sample, rough if is_better(rough) else weights, None, START_TOLERANCE).weights
     return weights, list(sample.loss_hessian(weights)) if is_tall else None

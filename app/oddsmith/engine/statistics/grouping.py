@@ -54,9 +54,9 @@ class Grouping:
         return np.concatenate([[0], np.cumsum(self.sizes)])
 
     def sorted(self, values: Floats) -> Floats:
-        """Return a copy of (columns, rows) values, with the rows in `order`."""
+        """Return (columns, rows) values with the rows in `order`. It is no copy if they are so already."""
         if self.sizes.max() == len(self.index):
-            return values.copy()
+            return values
         return values.take(self.order, axis=1, mode="clip")
 
     def totals(self) -> Floats:

@@ -20,6 +20,8 @@ _EMPTY = {"count": 0, "missing": 0, "mean": 0, "deviation": 0, "low": np.inf, "h
 
 # A difference of squares keeps half the digits: below this share of the deviation, too few are left.
 _LEAST_DEVIATION_LEFT = 1e-5
+# A column whose largest value is within this factor of 1 can be squared as it is.
+_SAFE_SIZE = 2.0**32
 
 
 @dataclass(frozen=True)
@@ -196,18 +198,16 @@ class Moments:
 
 
 def _of_sorted(values: Floats, grouping: Grouping, occupied: Ints) -> tuple[Floats, ...]:
-    """Return the moments of a few columns whose rows are in group order. This overwrites `values`."""
+    """Return the moments of a few columns whose rows are in group order."""
     starts, sizes = grouping.bounds[occupied], grouping.sizes[occupied]
     weights = grouping.weights if grouping.weights is None else grouping.ordered_weights
 
+    # The columns are laid end to end, since `reduceat` lets other threads run only on a flat array.
+    flat_starts = (values.shape[1] * np.arange(len(values))[:, None] + starts).ravel()
+
     def by_group(combine: np.ufunc, terms: Floats) -> Floats:
-        # `reduceat` holds up other threads while it runs, which `reduce` does not.
-        found: Floats = (
-            combine.reduceat(terms, starts, axis=1)
-            if len(starts) > 1
-            else combine.reduce(terms, 1, keepdims=True)
-        )
-        return found
+        found: Floats = combine.reduceat(terms.ravel(), flat_starts)
+        return found.reshape(len(values), -1)
 
     low, high = by_group(np.minimum, values), by_group(np.maximum, values)
     count, missing = np.add.reduceat(grouping.ordered_weights, starts) * np.ones_like(low), np.zeros_like(low)
@@ -215,7 +215,7 @@ def _of_sorted(values: Floats, grouping: Grouping, occupied: Ints) -> tuple[Floa
         absent = np.isnan(values)
         low = by_group(np.minimum, np.where(absent, np.inf, values))
         high = by_group(np.maximum, np.where(absent, -np.inf, values))
-        values[absent] = 0
+        values = np.where(absent, 0, values)
         weights = ~absent * grouping.ordered_weights
         count = by_group(np.add, weights)
         missing = by_group(np.add, absent * grouping.ordered_weights)
@@ -226,8 +226,10 @@ def _of_sorted(values: Floats, grouping: Grouping, occupied: Ints) -> tuple[Floa
     # A power of two near the largest value scales exactly, and keeps the squares in range.
     largest = np.where(count > 0, np.maximum(-low, high), 0).max(axis=1, keepdims=True)
     unit = np.ldexp(1.0, np.clip(np.frexp(largest)[1], -1000, 1000))
-    values *= 1 / unit
+    unit[(unit > 1 / _SAFE_SIZE) & (unit < _SAFE_SIZE)] = 1
+    if (unit != 1).any():
+        values = values * (1 / unit)
     mean = np.where(count > 0, np.clip(average(values) * unit, low, high), 0)
-    values -= np.repeat(mean / unit, sizes, axis=1) if len(sizes) > 1 else mean / unit
-    values *= values
-    return count, missing, mean, np.sqrt(average(values)) * unit, low, high
+    squares = np.repeat(mean / unit, sizes, axis=1)
+    np.square(np.subtract(values, squares, out=squares), out=squares)
+    return count, missing, mean, np.sqrt(average(squares)) * unit, low, high

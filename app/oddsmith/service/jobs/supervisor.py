@@ -1,5 +1,6 @@
 """This module supervises the job workers. Each has a thread that claims its jobs and renews their leases."""
 
+import gc
 import logging
 import multiprocessing
 import threading
@@ -179,6 +180,7 @@ def _serve(
     def report(share: float) -> None:
         progress.value = min(1.0, max(progress.value, share))
 
+    gc.freeze()  # or each full collection would stop a job to look through the libraries' objects
     channel.send(False)
     while True:
         lease = channel.receive()
