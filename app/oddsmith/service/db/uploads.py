@@ -44,13 +44,12 @@ class UploadWriter:
             self._path.touch(0o600)
             with self._path.open("ab") as file:
                 file.write(block)
-            flush(self._path)  # The disk then works while the next block arrives, and not after the last.
 
     def finish(self) -> None:
-        """Flush the file's folders to the disk. Call this before the job is queued."""
+        """Flush the file to the disk. Call this before the job is queued."""
         if self._path is not None:
             with _as_outage():
-                for path in self._path.parents[:2]:
+                for path in (self._path, *self._path.parents[:2]):
                     flush(path)
 
 
