@@ -14,6 +14,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import atheris
@@ -34,7 +35,7 @@ with atheris.instrument_imports(include=["oddsmith"]):
     from oddsmith.tabular.formats.delimited.dialects import SPACES, Dialect, split_records
     from oddsmith.tabular.ingest.request_rows import read_rows
     from oddsmith.tabular.ingest.table import read_in_memory
-    from oddsmith.tabular.options import Limits, ReadOptions
+    from oddsmith.tabular.options import Format, Limits, ReadOptions
     from oddsmith.tabular.schema import Column
     from oddsmith.tabular.values.cells import CellError, read_level, read_number
     from oddsmith.tabular.values.numbers import parse_number, parse_plain
@@ -56,6 +57,12 @@ def table(options: ReadOptions, data: bytes) -> None:
         b"".join(csv_stream(summary.columns, chunks)).decode()
         for warning in summary.warnings:
             warning.message.encode()
+
+
+def both_shapes(form: Format | None, sparse: dict[str, Any], data: bytes) -> None:
+    """Read a file as it comes, and with the options that give it a sparse column."""
+    table(ReadOptions(format=form), data)
+    table(ReadOptions(format=form, **sparse), data)
 
 
 def typed(data: bytes) -> None:
@@ -163,13 +170,13 @@ def zip_seed() -> bytes:
     return file.getvalue()
 
 
-def parquet_seed() -> bytes:
+def parquet_seed(nested: pa.Array) -> bytes:
     file = io.BytesIO()
     columns = {
         "x": [1.5, None],
         "y": ["a", "b"],
         "z": pa.array([1, 2], pa.timestamp("ms")),
-        "s": [{"i": 1}] * 2,
+        "s": nested,
     }
     pq.write_table(pa.table(columns), file, compression="none", store_schema=False)
     return file.getvalue()
@@ -181,24 +188,31 @@ CSV = [
     b'# x y\n1  "a b"\n2\tc\n',
 ]
 JSON = [b'{"n": 1, "rows": [{"x": 1, "y": {"a": [true]}}, {"x": "2"}]}', b'{"x": NaN}\n{"x": 1e3, "y": null}']
+JSON += [b'[{"s": {"a": 1, "\\u00e9": -0.5}}, {"s": "{\'b\': 2, 3: 0}"}, {"s": null}, {"s": {}}]']
 JSON += [
     pd.DataFrame(ROWS[1:], columns=ROWS[0]).to_json(orient=orient).encode()
     for orient in ("columns", "index", "split", "table", "values")
 ]
 ARFF = [
-    b"@relation\n@attribute x real\n@attribute y {a,'b c'}\n@attribute z date yy\n@data\n1,a,24\n{1 a},{2}"
+    b"@relation\n@attribute x real\n@attribute y {a,'b c'}\n@attribute z date yy\n@data\n1,a,24\n{1 a},{2}",
+    b"@relation\n@attribute x real\n@attribute w real\n@attribute y {a,b}\n@data\n{0 2,2 b}\n{1 '3'}\n1,0,a",
+]
+LIBSVM = [b"+1 qid:2 1:0.5 3:-1e3 # note\n-1 0:1\n", b"1 2:1 1500:2\n0\n0 007:1e-3 3:0\n"]
+PARQUET = [
+    parquet_seed(pa.array([{"i": 1}] * 2)),
+    parquet_seed(pa.array([{"i": 1, "j": 2}, None], pa.map_(pa.string(), pa.int32()))),
 ]
 XLSX, ODS = workbook_parts("openpyxl"), workbook_parts("odf")
 TARGETS = {
     "csv": (partial(table, ReadOptions()), CSV),
-    "json": (partial(table, ReadOptions(format="json")), JSON),
-    "arff": (partial(table, ReadOptions(format="arff")), ARFF),
-    "libsvm": (partial(table, ReadOptions(format="libsvm")), [b"+1 qid:2 1:0.5 3:-1e3 # note\n-1 0:1\n"]),
+    "json": (partial(both_shapes, "json", {"types": "s:sparse"}), JSON),
+    "arff": (partial(both_shapes, "arff", {"sparse": True}), ARFF),
+    "libsvm": (partial(both_shapes, "libsvm", {"sparse": True}), LIBSVM),
     "xlsx": (partial(sheet, XLSX, SHEET), [XLSX[SHEET]]),
     "ods": (partial(sheet, ODS, CONTENT), [ODS[CONTENT]]),
     "xls": (partial(table, ReadOptions()), [xls_seed()]),
     "zip": (partial(table, ReadOptions()), [zip_seed()]),
-    "parquet": (partial(table, ReadOptions()), [parquet_seed()]),
+    "parquet": (partial(both_shapes, None, {"types": "s:sparse"}), PARQUET),
     "typed": (typed, [b'1.5,7,b\n"2",07,\n-1e3,0x1,07\ninf,NA,a\n,,\n 1,-999,a\n1,2,a\nTotal,3,\n']),
     "numbers": (numbers, [b'0;07\n"-10";a 07\n', b"0.5;0x1\r\n 1e3;\n;"]),
     "request": (request, CSV),
