@@ -14,9 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.classifier.drift.labelling import weights_of
+from oddsmith.classifier.readers.sparse import ValuedTokens
 from oddsmith.classifier.readers.tokens import Tokens, tokenise
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.drift import Whitening, effective_dimensions, power_sums, squares_to_nearest
+from oddsmith.tabular.values.entries import SPARSE, Entries
 
 _SHARE_OF_A_COMMON_LEVEL = 0.05
 _SHARE_OF_A_BIN = 0.1
@@ -138,12 +140,12 @@ class _MeasuredBins:
         return self.numbers.codes(self.measure(values))
 
 
-def _share_of_unknown_words(vocabulary: pa.StringArray, texts: pa.StringArray) -> Floats:
+def _share_of_unknown_words(vocabulary: pa.StringArray, texts: pa.Array) -> Floats:
     tokens = _words(texts)
     return _share_of(tokens, ~pc.is_in(tokens.strings, vocabulary).to_numpy(zero_copy_only=False))
 
 
-def bin_texts(sample: pa.StringArray) -> BinnedSample:
+def bin_texts(sample: pa.Array) -> BinnedSample:
     """Bin each text by its share of words that the sample lacks.
 
     Each of the sample's own texts is binned by its share of words that no other sampled text has.
@@ -157,8 +159,12 @@ def bin_texts(sample: pa.StringArray) -> BinnedSample:
     )
 
 
-def _words(texts: pa.StringArray) -> Tokens:
-    return tokenise(texts, "words", (1, 1))
+def _words(cells: pa.Array) -> Tokens:
+    """Return the words of texts, or the names of sparse cells, each of which counts once."""
+    if cells.type != SPARSE:
+        return tokenise(cells, "words", (1, 1))
+    entries = Entries.of(cells)
+    return ValuedTokens.of(entries._replace(values=np.ones(len(entries.values))))
 
 
 def _share_of(tokens: Tokens, is_marked: Bools) -> Floats:

@@ -21,7 +21,7 @@ from oddsmith.engine.partitions import Result
 from oddsmith.engine.progress import Progress
 from oddsmith.errors import DataWarning
 from oddsmith.tabular.column_types.registry import type_of
-from oddsmith.tabular.conform import as_text
+from oddsmith.tabular.conform import as_cells, as_text
 from oddsmith.tabular.schema import Column
 
 VariableKind: TypeAlias = Literal["number", "level", "text", "topic", "novelty", "best class", "margin"]
@@ -105,6 +105,8 @@ def _observe_cells(
         cells = found.get(name, all_missing), sources.get(name) or Column(name, "number"), column, first_row
         if name in texts:
             observed[DriftVariable(name, "text")] = as_text(*cells)
+        elif column.type == "sparse":  # Its names are watched as a text's words are.
+            observed[DriftVariable(name, "text")] = as_cells(*cells)
         elif type_of(column).is_scalar:
             observed[DriftVariable(name, "number" if type_of(column).is_numeric else "level")] = cell_keys(
                 *cells
