@@ -41,6 +41,8 @@ FAR_BEHIND = 1.25
 _STEPS_DOWN = 8, 4
 _WORTH_A_STEP = 0.001, 0.01
 _STEPS_UP = 12
+# A sparse column is not scaled, so numbers that are k times smaller need a penalty k² times weaker.
+_STEPS_DOWN_UNSCALED = 20
 _FEW_ROWS = 1000
 _CHEAP_CELLS = 100_000
 # One trial may take this share of the budget.
@@ -60,6 +62,7 @@ class Tuner:
         rows, columns = int(np.count_nonzero(self.task.labels >= 0)), task.feature_columns
         has_text = bool(task.texts.keys() - task.optional)
         self._is_costly = has_text or rows * mean_row_width(columns) * (len(task.classes) - 1) > _CHEAP_CELLS
+        self._is_unscaled = any(column.type == "sparse" for column in columns)
         self._repeats = self._plan_folds(costliest, rows, has_text=has_text)
 
     def _plan_folds(self, learner: type[Learner], rows: int, *, has_text: bool) -> list[Folds]:
@@ -133,7 +136,8 @@ class Tuner:
         best = self._try(validation, spec, chosen, fitting)
         if rival is not None and best.log_loss > (1 if self._is_costly else FAR_BEHIND) * rival.log_loss:
             return best
-        grid = range(usual - _STEPS_DOWN[self._is_costly], usual + _STEPS_UP + 1)
+        steps_down = _STEPS_DOWN_UNSCALED if self._is_unscaled else _STEPS_DOWN[self._is_costly]
+        grid = range(usual - steps_down, usual + _STEPS_UP + 1)
         for field in fields:
             best = self._descend(validation, best, field, grid, allowance)
         return best
@@ -145,6 +149,7 @@ class Tuner:
         best, first = start, step_of(start.spec.learner.regularisation[field])
         # Text nearly always wants less regularisation than it starts with, and numbers more.
         for direction in (-1, 1) if start.spec.text_columns else (1, -1):
+            gain = 0.0
             for step in takewhile(grid.__contains__, count(first + direction, direction)):
                 spec = _regularised(start.spec, {field: value_at(step)})
                 if not allowance.covers(work := self._work(spec)):
@@ -153,9 +158,11 @@ class Tuner:
                     self.skip(type(spec.learner), start.representations, reason)
                     return best
                 trial = self._try(validation, spec, start.representations, self._spend(allowance, work))
-                gain = self.trials.upper_bound(best) - self.trials.upper_bound(trial)
+                gain, earlier = self.trials.upper_bound(best) - self.trials.upper_bound(trial), gain
                 best = self.trials.better(best, trial)
-                if not gain > _WORTH_A_STEP[self._is_costly] * best.log_loss:
+                # Under a penalty that is far too strong, the gains are tiny, but each exceeds the last.
+                is_growing = self._is_unscaled and direction < 0 and gain > earlier
+                if not (is_growing or gain > _WORTH_A_STEP[self._is_costly] * best.log_loss):
                     break
             if best is not start:
                 break
