@@ -133,6 +133,54 @@ def test_a_column_that_a_table_lacks_is_not_taken_from_a_sparse_one(api):
         assert '"age"' in api.refused(f"/models/{model['id']}/score", dataset=other["id"])
 
 
+def test_an_arff_file_fills_a_models_columns_only_if_it_has_one_of_their_names(api):
+    attributes = "".join(f"@attribute w{at} numeric\n" for at in range(1001))
+    wide = api.upload(f"@relation r\n{attributes}@attribute class {{a,b}}\n@data\n{{7 50}}\n{{8 1}}".encode())
+    ages, words = (api.upload({name: [0, 1, 50, 51], "class": list("aabb")}) for name in ("age", "w7"))
+    unrelated, related = (
+        f"/models/{api.post('/models', dataset=each['id'], target='class', algorithm=NB)['id']}/score"
+        for each in (ages, words)
+    )
+    assert cells(api, api.post(related, dataset=wide["id"]), "predicted_label") == ["b", "a"]
+    assert '"age"' in api.refused(unrelated, dataset=wide["id"])
+    assert cells(api, append(api, ages, dataset=wide["id"]), "age")[4:] == [None, None]
+
+
+def test_objects_that_were_uploaded_as_columns_keep_their_names_exactly(api):
+    sent = [{"features": {"tea": 1, "tea ": 2, "a\nb": 3}, "label": 0}, {"features": {"a b": 4}, "label": 1}]
+    grown = append(api, api.upload(sent, **TYPES), dataset=api.upload(sent)["id"])
+    assert rows(api, grown) == 2 * sent
+
+
+def test_the_export_of_a_narrow_file_is_scored_by_a_sparse_model(api, models):
+    file = api.http.get(f"/datasets/{api.upload(libsvm(*NARROW))['id']}/rows", params={"format": "csv"})
+    scored = api.post(f"/models/{models[NB]['id']}/score", dataset=api.upload(file.content)["id"])
+    assert cells(api, scored, "p_1") == approx(peer(NB, *TRAINING)(NARROW[0]))
+
+
+def test_new_names_are_drift_although_they_leave_the_scores_alone(api, models):
+    usual = as_rows(*sample(4, 300))
+    novel = [row | {"features": row["features"] | {"new": 1}} for row in usual]
+    for sent, has_drifted in ((usual, False), (novel, True)):
+        check = api.post("/drift-checks", model=models[NB]["id"], dataset=api.upload(sent, **TYPES)["id"])
+        assert [each["drifted"] for each in check["periods"][0]["features"]] == [has_drifted]
+
+
+def test_a_cell_may_be_the_pairs_that_pandas_makes_of_a_map(api, models):
+    sent = [row | {"features": list(row["features"].items())} for row in ROWS[:5]]
+    assert rows(api, api.upload(sent, **TYPES)) == ROWS[:5]
+    assert posteriors(api, models[NB], sent).tolist() == posteriors(api, models[NB], ROWS[:5]).tolist()
+    twice = [{"features": [["1", 1], ["1", 2]]}]
+    assert "repeated" in api.refused(f"/models/{models[NB]['id']}/predict", rows=twice)
+
+
+def test_auto_learns_from_tiny_numbers_as_well_as_scikit_learn_does_from_whole_ones(api):
+    tiny = api.upload(libsvm(TRAINING[0] / 1000, TRAINING[1]))
+    model, (counts, labels) = api.post("/models", dataset=tiny["id"], target="label"), sample(5, 400)
+    loss = log_loss(labels, posteriors(api, model, as_rows(counts / 1000, labels)))
+    assert loss < 1.1 * log_loss(labels, peer(LR, *TRAINING)(counts))
+
+
 def test_auto_takes_negative_numbers_and_naive_bayes_names_their_row(api, models):
     counts = TRAINING[0] / 4
     counts.data[counts.indptr[6]] = -0.5

@@ -12,6 +12,7 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.column_types.sparse import FEATURES
@@ -33,24 +34,36 @@ class Reshaping:
     """`spread` names the number columns to make from the entries of `features`."""
 
     @classmethod
-    def between(cls, columns: Iterable[Column], wanted: Iterable[Column]) -> Self | None:
-        """Plan how a table with these columns gets the `wanted` ones. Return None if nothing needs doing."""
+    def between(
+        cls, columns: Iterable[Column], wanted: Iterable[Column], features: Iterable[pa.Array]
+    ) -> Self | None:
+        """Plan how a table with these columns gets the `wanted` ones. Return None if nothing needs doing.
+
+        `features` lazily yields the chunks of the table's column of that name, which are seldom needed.
+        """
         stored, needed = {each.name: each for each in columns}, {each.name: each for each in wanted}
         others = [name for name in stored if name not in needed]
         is_libsvm = any(each.sparse and each.type != "sparse" for each in stored.values())
         gathered: dict[str, dict[str, str]] = {}
         for name in (each.name for each in needed.values() if each.type == "sparse"):
             prefix, own = f"{name}.", stored.get(name)
-            inner = {each: each.removeprefix(prefix) for each in others if each.startswith(prefix)}
+            inner = {
+                each: (stored[each].written or each).partition(prefix)[2]
+                for each in others
+                if each.startswith(prefix)
+            }
             # JSON whose object is sometimes null also has an empty column of the object's own name.
             if inner and (own is None or (own.profile and not own.profile.distinct)):
                 gathered[name] = inner
-            elif is_libsvm and name == FEATURES and own is None:
+            elif name == FEATURES and own is None and (is_libsvm or "1" in others):
                 gathered[name] = {each: each for each in others if each.isdecimal()}
         spread: dict[str, None] = {}
         if FEATURES in others and stored[FEATURES].type == "sparse" and stored[FEATURES].sparse:
             lacking = (each for name, each in needed.items() if name not in stored)
             spread = {each.name: None for each in lacking if _may_be_entry(each, is_libsvm=is_libsvm)}
+            # Without this, an ARFF file about something else would give every column as zeros.
+            if spread and not is_libsvm and not _has_any(features, list(spread)):
+                spread = {}
         return cls(stored, gathered, spread) if gathered or spread else None
 
     @cached_property
@@ -93,6 +106,11 @@ class Reshaping:
         entries = Entries.of_columns(list(inner.values()), numbers, rows)
         cells = entries._replace(is_missing=is_empty if name in self.stored else None).to_array()
         return type_of(column).read_array(column, cells, first_row)
+
+
+def _has_any(chunks: Iterable[pa.Array], names: list[str]) -> bool:
+    wanted = pa.array(names, pa.string())
+    return any(pc.is_in(Entries.of(cells).names, wanted).true_count for cells in chunks)
 
 
 def _may_be_entry(column: Column, *, is_libsvm: bool) -> bool:

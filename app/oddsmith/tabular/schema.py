@@ -144,6 +144,8 @@ class Column:
     """The rule `local_days` or `in_past` changed at least one of the column's dates."""
     merged_levels: tuple[tuple[str, str], ...] = ()
     """`merged_levels` pairs each merged spelling with its level, where more than letter case differed."""
+    written: str | None = None
+    """`written` is the name `outer.inner` as a nested object spelt it, if the upload had to change it."""
 
     @property
     def is_added(self) -> bool:

@@ -5,6 +5,7 @@ import io
 import math
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -94,6 +95,7 @@ def test_a_libsvm_file_of_many_blocks_reads_as_scikit_learn_reads_it():
         ("1,2 3:1", 'line 4: "1,2" is several labels'),
         ("3:1 4:1", "not with a label"),
         ("1 3:1,5", 'line 4: "3:1,5" is out of place'),
+        ("1 3:1 18446744073709551615:1", "line 4: an index has over 12 digits"),
         ("1 3:1 qid:2", 'line 4: "qid:2" is out of place'),
         ("1 3:nan", "sparse=false"),
         ("1 3:1e999", 'Row 4, column "features": The value of "3" is "inf"'),
@@ -182,3 +184,26 @@ def test_chunks_go_by_the_entries_and_a_saved_profiler_goes_on_counting_names():
 def test_names_are_encoded_as_arrow_encodes_them(last):
     names = pa.array([*map(str, range(2000, 0, -2)), *last])
     assert dictionary_encoded(names).equals(names.dictionary_encode())
+
+
+@given(st.lists(st.text(), min_size=1, max_size=3, unique=True))
+def test_any_dict_that_pandas_prints_is_read_back(names):
+    cell = dict.fromkeys([*names, "it's\xa0\\", "np.int64(1)"], np.float64(0.5)) | {"n": np.int64(2)}
+    file = pd.DataFrame({"features": [cell], "y": [1]}).to_csv(index=False).encode()
+    assert cells(read(file, types="features:sparse")) == [cell]
+
+
+def test_objects_of_numbers_in_a_csv_draw_the_option_that_reads_them():
+    file = b"".join([b"basket,y\n", *(b'"{""tea"": %d}",1\n' % at for at in range(5))])
+    summary, _ = read_in_memory(file, ReadOptions(), Limits())
+    assert [(each.code, each.fix) for each in summary.warnings] == [
+        ("looks_sparse", {"types": '"basket:sparse"'})
+    ]
+    assert not read_in_memory(file.replace(b"}", b"?}"), ReadOptions(), Limits())[0].warnings
+
+
+def test_a_parquet_file_whose_footer_contradicts_itself_is_refused():
+    file = parquet(pa.array([{"a": 1}] * 2))
+    optional = b"\x15\x04\x25\x02\x18\x01a"  # This is the type, repetition and name of the field, in Thrift.
+    assert file.count(optional) == 1
+    assert "damaged" in refusal(file.replace(optional, optional.replace(b"\x25\x02", b"\x25\x00")))

@@ -13,6 +13,7 @@ from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
 from oddsmith.embedding.source import EncoderSource
 from oddsmith.engine.partitions import Partitions
+from oddsmith.tabular.column_types.sparse import FEATURES
 from oddsmith.tabular.reshaping import Reshaping
 from oddsmith.tabular.schema import Column, Place
 
@@ -59,9 +60,15 @@ def aligned(table: Table, classifier: Classifier, *, needs_target: bool) -> Tabl
     )
 
 
+def _reshaping(table: Table, classifier: Classifier) -> Reshaping | None:
+    parts = (table.read([FEATURES]).select([at]) for at in range(len(table.partition_sizes)))
+    features = (batch.column(0) for part in parts for batch in part)
+    return Reshaping.between(table.columns, classifier.columns.values(), features)
+
+
 def in_pieces(table: Table, classifier: Classifier) -> Table:
     """Return the table in the partitions that `aligned` gives it. One that is made dense gets small ones."""
-    if (reshaping := Reshaping.between(table.columns, classifier.columns.values())) is None:
+    if (reshaping := _reshaping(table, classifier)) is None:
         return table
     pieces = [(at, rows) for at, size in enumerate(table.partition_sizes) for rows in reshaping.pieces(size)]
 
@@ -73,7 +80,7 @@ def in_pieces(table: Table, classifier: Classifier) -> Table:
 
 def _reshaped(whole: Table, classifier: Classifier) -> Table:
     """Give a table's sparse data the shape that the classifier's have: one column, or one for each name."""
-    if (reshaping := Reshaping.between(whole.columns, classifier.columns.values())) is None:
+    if (reshaping := _reshaping(whole, classifier)) is None:
         return whole
     table = in_pieces(whole, classifier)
     first_rows = [0, *accumulate(table.partition_sizes)][:-1]

@@ -226,6 +226,11 @@ def absent_features(
         )
     if absent and not any(name in match.keys for name in classifier.columns):
         found = f" It has {listed(match.unused)}." if match.unused else ""
+        if sparse := [name for name in absent if classifier.columns[name].type == "sparse"]:
+            found += (
+                f' A cell of {quoted(sparse[0])} is an object like {{"name": 1}}. To gather the attributes '
+                "of an ARFF file into one, upload it with sparse=true."
+            )
         raise InvalidInputError(
             "no_features", f"{where} has none of the model's features: {listed(absent)}.{found}"
         )

@@ -1,6 +1,6 @@
 """Read appended rows under the columns, types and spellings of the dataset that they are appended to."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate
@@ -53,8 +53,13 @@ class _Reshaped(StoredDataset):
         return [name for name in found if name not in self.reshaping.spread]
 
 
+def reshaping_of(dataset: StoredDataset, wanted: Iterable[Column]) -> Reshaping | None:
+    features = (dataset.load(chunk, [FEATURES]).column(0) for chunk in range(len(dataset.chunks)))
+    return Reshaping.between(dataset.columns, wanted, features)
+
+
 def _in_shape_of(parent: StoredDataset, new: StoredDataset) -> StoredDataset:
-    reshaping = Reshaping.between(new.columns, (each for each in parent.columns if not each.is_added))
+    reshaping = reshaping_of(new, (each for each in parent.columns if not each.is_added))
     if reshaping is None:
         return new
     chunks = tuple(

@@ -25,6 +25,7 @@ from oddsmith.engine.progress import Progress
 from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, quoted, within
 from oddsmith.service.compute.tables import open_table
 from oddsmith.service.datasets.appending import ParentDataset, appended, read_new_rows
+from oddsmith.service.datasets.matching import reshaping_of
 from oddsmith.service.datasets.storage import StoredDataset
 from oddsmith.service.datasets.writing import DatasetBuilder, DatasetDraft
 from oddsmith.service.db.catalog import DATASETS
@@ -45,7 +46,6 @@ from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.column_types.sparse import FEATURES
 from oddsmith.tabular.names import find_name
 from oddsmith.tabular.options import ReadOptions
-from oddsmith.tabular.reshaping import Reshaping
 from oddsmith.tabular.schema import Column, Profile
 from oddsmith.tabular.values.cells import find_cell
 
@@ -113,7 +113,7 @@ class NewRows:
 
 def _require_same_shape(dataset: StoredDataset, classifier: Classifier) -> None:
     """Refuse a dataset that could not hold the model's rows, since only one of the two is sparse."""
-    if (reshaping := Reshaping.between(dataset.columns, classifier.columns.values())) is None:
+    if (reshaping := reshaping_of(dataset, classifier.columns.values())) is None:
         return
     name = next(iter(reshaping.gathered), FEATURES)
     option = f"types={name}:sparse" if reshaping.gathered else "sparse=false"

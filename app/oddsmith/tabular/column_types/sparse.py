@@ -3,6 +3,7 @@
 A stored cell has no 0 and no name twice. An empty cell is a row of zeros, and only null is missing.
 """
 
+import ast
 import json
 import re
 import sys
@@ -20,9 +21,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from oddsmith.errors import TooLargeError, quoted
+from oddsmith.errors import DataWarning, TooLargeError, quoted
 from oddsmith.tabular.column_types.base import ColumnType
 from oddsmith.tabular.column_types.summary import ColumnSummary, DistinctSketch
+from oddsmith.tabular.options import option_text, with_fix
 from oddsmith.tabular.schema import PADDING, Column, Profile, normalise
 from oddsmith.tabular.values.arrays import invalid_cell
 from oddsmith.tabular.values.cells import CellError, is_marker
@@ -42,8 +44,13 @@ _BYTES_AN_ENTRY = 12
 _LARGEST = sys.float_info.max
 _NEEDS_ESCAPING = r'[\x00-\x1f"\\]'
 _NUMBERS = frozenset({int, float})
-# pandas writes a dict into a CSV as Python prints it, with its names in single quotes or as bare numbers.
-_PYTHON_NAME = re.compile(r""""(?:[^"\\]++|\\.)*+"|'([^'"\\]*+)'|(?<=[{ ])(\d++)(?=:)""")
+# pandas writes a dict into a CSV as Python prints it: with Python's strings, with bare numbers as names, and
+# with numpy's values like np.int64(2).
+_ESCAPE = r"""\\(?:[\\'"nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8})"""
+_PYTHON_TOKEN = re.compile(
+    rf"""(?P<string>"(?:[^"\\]++|{_ESCAPE})*+"|'(?:[^'\\]++|{_ESCAPE})*+')|(?<=[{{ ])(?P<index>\d++)(?=:)"""
+    r"|np\.(?:float|u?int)\d\d?\((?P<number>[^()]{1,30})\)"
+)
 
 
 class SparseSummary(ColumnSummary):
@@ -164,6 +171,21 @@ def read_entries(column: Column, cells: Sequence[Any], first_row: int) -> Entrie
     return Entries.of_objects(read)
 
 
+def undeclared_entries(column: Column, examples: Sequence[str]) -> list[DataWarning]:
+    """Warn about a column of strings if most of its first cells are objects of numbers."""
+    found = 0
+    for cell in (cell for cell in examples if cell.lstrip().startswith("{")):
+        with suppress(CellError):
+            found += SparseType().read_cell(column, cell) is not None
+    if not found or found < 0.8 * len(examples):
+        return []
+    lead = (
+        f"Column {quoted(column.name)} holds objects of names and numbers, and was read as a {column.type}. "
+        "To make each name a feature,"
+    )
+    return [with_fix("looks_sparse", lead, column.name, types=option_text([f"{column.name}:sparse"]))]
+
+
 def too_many_names(column: Column) -> TooLargeError:
     return TooLargeError(
         "too_many_names",
@@ -177,6 +199,8 @@ def _as_object(column: Column, cell: Any) -> dict[Any, Any] | None:
     found = _parsed(column, cell.strip(PADDING)) if isinstance(cell, str) else cell
     if found is None or isinstance(found, dict):
         return found
+    if isinstance(found, list) and all(map(_is_pair, found)):  # pandas holds an Arrow map as its pairs.
+        return _without_repeats(found)
     raise CellError(
         f'{quoted(cell)} is not an object of names and numbers. Send one like {{"tea": 2}}, '
         "or null if it is unknown."
@@ -185,18 +209,39 @@ def _as_object(column: Column, cell: Any) -> dict[Any, Any] | None:
 
 def _parsed(column: Column, text: str) -> Any:
     """Parse a cell's text as JSON. Return None if it means missing, and the text itself if it is no JSON."""
-    if not text.startswith("{"):
+    if not text.startswith(("{", "[")):
         return None if not text or normalise(text) in NA_VALUES or is_marker(column, text) else text
-    if not text.startswith('{"'):
-        text = _PYTHON_NAME.sub(lambda name: f'"{name[name.lastindex]}"' if name.lastindex else name[0], text)
     try:
-        pairs = json.loads(text, object_pairs_hook=list)
-        "".join(found := dict(pairs)).encode()  # A \u escape may be only half of a character.
-    except (ValueError, RecursionError):
+        try:
+            return json.loads(text, object_pairs_hook=_without_repeats)
+        except json.JSONDecodeError:
+            return json.loads(_PYTHON_TOKEN.sub(_as_json, text), object_pairs_hook=_without_repeats)
+    except CellError:
+        raise
+    except (ValueError, SyntaxError, RecursionError):
         return text
+
+
+def _is_pair(item: Any) -> bool:
+    return isinstance(item, (list, tuple)) and len(item) == 2 and isinstance(item[0], str)
+
+
+def _without_repeats(pairs: list[Any]) -> dict[str, Any]:
+    try:
+        "".join(found := dict(pairs)).encode()
+    except UnicodeEncodeError:
+        raise CellError(
+            "A \\u escape in a name is only half of a character. Complete or remove it."
+        ) from None
     if len(found) < len(pairs):
         raise _repeated(Counter(name for name, _ in pairs).most_common(1)[0][0])
     return found
+
+
+def _as_json(token: re.Match[str]) -> str:
+    if string := token["string"]:
+        return json.dumps(ast.literal_eval(string) if "\\" in string else string[1:-1])
+    return token["number"] or f'"{token["index"]}"'
 
 
 def _no_number(name: object, value: object) -> CellError:

@@ -190,6 +190,8 @@ def _fault(line: bytes) -> str | None:
     if match is None or end < len(line):
         # The match may have stopped within a token, as it does in 3:1,5.
         start = max((blank.end() for blank in _BLANK.finditer(line, 0, end + 1)), default=0)
+        if re.match(rb"\s*\d{%d,}:" % (_LONGEST_INDEX + 1), line[start:]):
+            return f"an index has over {_LONGEST_INDEX} digits. Hash the features into a smaller range"
         rest = quoted(line[start:].strip().decode(errors="replace"))
         return f"{rest} is out of place. Write a label, then pairs like 3:0.5{_CURL}"
     indices = Counter(int(pair.partition(b":")[0]) for pair in match[2].split())

@@ -6,6 +6,7 @@ from itertools import islice
 from oddsmith.errors import DataWarning
 from oddsmith.tabular.column_types.date import unknown_date_order
 from oddsmith.tabular.column_types.registry import type_of
+from oddsmith.tabular.column_types.sparse import undeclared_entries
 from oddsmith.tabular.column_types.vector import undeclared_vectors
 from oddsmith.tabular.formats.base import RawTable
 from oddsmith.tabular.name_hints import is_birth_name
@@ -70,8 +71,10 @@ def infer_columns(
     }
     asked |= options.types_of(list(names.values()))
     is_headerless = not any(raw.names)
+    may_nest = raw.read_as.get("format") in ("json", "jsonl", "parquet")
     inferred = []
     for position, name in names.items():
+        written = raw.names[position]
         place = Place(raw.margin + position + 1, raw.margin + len(all_stats), len(names))
         column = replace(
             all_stats[position].template,
@@ -80,6 +83,7 @@ def infer_columns(
             sparse=raw.is_sparse or position == raw.gathered,
             declared_strings=raw.declared.get(position) in ("string", "category"),
             type_given=name in asked,
+            written=written if may_nest and "." in written and written != name else None,
         )
         result = InferredColumn(position, column, all_stats[position])
         result.column = _Inference(result, row_count, raw, locale).run(column, asked.get(name))
@@ -120,6 +124,7 @@ class _Inference:
             column = replace(column, type="text" if is_text(stats.value_counts) else "category")
             self._warnings += warn.nearly_typed_warnings(column, stats)
             self._warnings += undeclared_vectors(column, stats.examples)
+            self._warnings += undeclared_entries(column, stats.examples)
             return self._strings(column)
         column = replace(column, type=chosen.type, missing_markers=(*column.missing_markers, *chosen.strays))
         if chosen.strays:

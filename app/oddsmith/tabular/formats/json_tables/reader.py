@@ -81,7 +81,10 @@ class _BlockBuilder:
             if key in row:
                 self._scanner.fail(f"two cells of a row would both be named {quoted(key)}. Rename one")
             row[key] = cell if isinstance(cell, dict) else as_cell(cell)
-        message = 'Nested objects became columns named like "outer.inner", and lists were kept as JSON text.'
+        message = (
+            'Nested objects became columns named like "outer.inner", and lists were kept as JSON text. '
+            "To keep objects of counts whole, upload with types=COLUMN:sparse."
+        )
         asked = (self._asked_type(str(key)) for key, cell in item.items() if type(cell) not in _SCALARS)
         if any(name is None or COLUMN_TYPES[name].is_scalar for name in asked):
             self._raw.warn_once("nested_json", message)
