@@ -45,6 +45,12 @@ class UploadWriter:
             with self._path.open("ab") as file:
                 file.write(block)
 
+    def flush_so_far(self) -> None:
+        """Flush the blocks that were appended, which leaves less for `finish`. `append` may run meanwhile."""
+        if self._path is not None:
+            with _as_outage():
+                flush(self._path)
+
     def finish(self) -> None:
         """Flush the file to the disk. Call this before the job is queued."""
         if self._path is not None:

@@ -133,15 +133,19 @@ class Submitter:
             if self.idempotency_key is not None:
                 digest.update(block)
 
-        # The next block arrives while this one is stored.
-        storing = asyncio.ensure_future(asyncio.sleep(0))
+        # The next block arrives while this one is stored, and while the disk takes the earlier ones.
+        storing = flushing = asyncio.ensure_future(asyncio.sleep(0))
         try:
             async for block in in_blocks(file, TRANSACTION_BYTES):
                 await storing
+                if flushing.done() and size:
+                    await flushing  # This raises its error, if it had one.
+                    flushing = asyncio.ensure_future(run_in_threadpool(upload.flush_so_far))
                 storing = asyncio.ensure_future(run_in_threadpool(store, block, is_first=not size))
                 size += len(block)
         finally:
-            await storing
+            await asyncio.wait([storing, flushing])  # Both must end before the error of either is raised.
+            await asyncio.gather(storing, flushing)
         if size >= TRANSACTION_BYTES:
             await run_in_threadpool(upload.finish)
         return digest.hexdigest(), size
