@@ -200,10 +200,3 @@ def test_objects_of_numbers_in_a_csv_draw_the_option_that_reads_them():
         ("looks_sparse", {"types": '"basket:sparse"'})
     ]
     assert not read_in_memory(file.replace(b"}", b"?}"), ReadOptions(), Limits())[0].warnings
-
-
-def test_a_parquet_file_whose_footer_contradicts_itself_is_refused():
-    file = parquet(pa.array([{"a": 1}] * 2))
-    optional = b"\x15\x04\x25\x02\x18\x01a"  # This is the type, repetition and name of the field, in Thrift.
-    assert file.count(optional) == 1
-    assert "damaged" in refusal(file.replace(optional, optional.replace(b"\x25\x02", b"\x25\x00")))

@@ -1,6 +1,5 @@
 """Read Parquet files, and keep the column types that they declare."""
 
-import io
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
@@ -46,7 +45,6 @@ def read_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTa
         limits.check_shape(rows, metadata.num_columns)
         limits.check_bytes(max(size, rows * metadata.num_columns), UNPACKED)
         raw, wanted = _describe(schema, options)
-        _check_chunks(metadata, wanted, file.seek(0, io.SEEK_END))
         strings = [index for index in wanted if metadata.schema.column(index).physical_type == "BYTE_ARRAY"]
         # An entry of a map is one cell, so its name is not counted.
         counted = [
@@ -141,37 +139,6 @@ def _open(file: IO[bytes], **options: object) -> pq.ParquetFile:
         pre_buffer=False,
         **options,
     )
-
-
-class _Hollow(io.BytesIO):
-    """A _Hollow file has a size but no content, and notes an attempt to read it."""
-
-    was_read = False
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-
-    def tell(self) -> int:
-        return self._size  # Arrow asks this only to learn the size.
-
-    def read(self, size: int | None = -1) -> bytes:
-        self.was_read = True
-        return b""
-
-
-def _check_chunks(metadata: pq.FileMetaData, wanted: list[int], size: int) -> None:
-    """Raise Arrow's error if the footer misdescribes a chunk of these columns.
-
-    `RowGroupMetaData.column` would abort the process instead. To plan its buffering, Arrow checks every
-    chunk before it reads any, so the footer is sound if it gets as far as reading.
-    """
-    hollow = _Hollow(size)
-    planner = pq.ParquetFile(hollow, metadata=metadata, pre_buffer=True).reader
-    try:
-        next(planner.iter_batches(1, range(metadata.num_row_groups), wanted, use_threads=False), None)
-    except (pa.ArrowException, OSError):
-        if not hollow.was_read:
-            raise
 
 
 def _pandas_indexes(schema: pa.Schema) -> set[str]:
