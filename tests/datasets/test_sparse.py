@@ -146,6 +146,14 @@ def test_an_arff_file_fills_a_models_columns_only_if_it_has_one_of_their_names(a
     assert cells(api, append(api, ages, dataset=wide["id"]), "age")[4:] == [None, None]
 
 
+def test_a_dense_arff_dataset_is_not_appended_without_its_numbers(api):
+    file = b"@relation r\n@attribute w real\n@attribute v real\n@attribute class {a,b}\n@data\n1,0,a\n0,2,b"
+    parent = api.upload(file, sparse="true")
+    refusal = api.http.post(f"/datasets/{parent['id']}/append", params={"dataset": api.upload(file)["id"]})
+    assert "sparse=true" in problem(refusal)["detail"]
+    assert cells(api, append(api, parent, file), "features") == [{"w": 1}, {"v": 2}] * 2
+
+
 def test_objects_that_were_uploaded_as_columns_keep_their_names_exactly(api):
     sent = [{"features": {"tea": 1, "tea ": 2, "a\nb": 3}, "label": 0}, {"features": {"a b": 4}, "label": 1}]
     grown = append(api, api.upload(sent, **TYPES), dataset=api.upload(sent)["id"])

@@ -29,7 +29,10 @@ class Reshaping:
 
     stored: dict[str, Column]
     gathered: dict[str, dict[str, str]]
-    """For each sparse column to make, `gathered` maps the stored columns to the names of their entries."""
+    """`gathered` says which stored columns become which entries of each sparse column that is made.
+
+    For example, {"basket": {"basket.tea": "tea"}} makes the column `basket.tea` the entry `tea` of `basket`.
+    """
     spread: dict[str, None]
     """`spread` names the number columns to make from the entries of `features`."""
 

@@ -1,6 +1,6 @@
 """Read appended rows under the columns, types and spellings of the dataset that they are appended to."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate
@@ -73,6 +73,17 @@ def _in_shape_of(parent: StoredDataset, new: StoredDataset) -> StoredDataset:
     )
 
 
+def _refuse_ungathered(parent: StoredDataset, sources: Container[str], unused: Sequence[str]) -> None:
+    """Refuse new rows that have other columns in place of `features`, since their values would be lost."""
+    has_features = any(each.name == FEATURES and each.type == "sparse" for each in parent.columns)
+    if has_features and FEATURES not in sources and unused:
+        raise InvalidInputError(
+            "no_matching_columns",
+            f"The dataset has the sparse column {quoted(FEATURES)}, and the new rows have {listed(unused)} "
+            "instead. Upload an ARFF file with sparse=true, or send the file itself as the append's body.",
+        )
+
+
 class AppendedRows:
     """AppendedRows loads the chunks of `new` as if they had been uploaded with `parent`.
 
@@ -94,6 +105,7 @@ class AppendedRows:
                 f"The new rows have none of the dataset's columns: {listed(parent.names)}. They have "
                 f"{listed(new.names)}. If their file has no header, name its columns with columns=.",
             )
+        _refuse_ungathered(parent, self.sources, match.unused)
         self._first_rows = [0, *accumulate(new.chunk_sizes)]
         self._is_sparse = any(column.sparse for column in new.columns)
         self._respelt: dict[str, tuple[str, str]] = {}
