@@ -41,16 +41,18 @@ def test_a_repeated_key_gives_the_first_result_or_is_refused(api):
 
 def test_a_retry_whose_result_was_deleted_is_told_that_it_succeeded(api):
     def append(key):
-        return api.http.post("/datasets/growing/append", content=FILE, headers={"Idempotency-Key": key})
+        return api.http.post(
+            "/datasets/appended-twice/append", content=FILE, headers={"Idempotency-Key": key}
+        )
 
-    api.upload(FILE, name="growing")
+    api.upload(FILE, name="appended-twice")
     for key in ("first append", "second append"):
         api.finish(append(key))
-    api.http.delete("/datasets/growing@2").raise_for_status()
+    api.http.delete("/datasets/appended-twice@2").raise_for_status()
     retried = append("first append")
     assert problem(retried, 410)["code"] == "result_deleted"
     assert api.get(retried.headers["location"])["status"] == "succeeded"
-    assert api.get("/datasets/growing")["row_count"] == 6
+    assert api.get("/datasets/appended-twice")["row_count"] == 6
 
 
 @pytest.mark.slow
