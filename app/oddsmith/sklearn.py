@@ -4,7 +4,7 @@ import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache
 from os import PathLike, fspath
 from pathlib import Path
@@ -104,6 +104,8 @@ class OddsmithClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     half_life: float | None = None
     encoder: str | PathLike[str] | bool | None = None
     keep_words: bool | None = None
+    class_names: bool | None = None
+    unlabelled: str | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, upload: Mapping[str, Any] | None = None) -> Self:
         """Fit the model. A row whose `sample_weight` is 2 counts as two rows.
@@ -121,7 +123,7 @@ class OddsmithClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         names = list(columns)
         if self.target is not None:
             columns.pop(find_name(recipe.target, columns) or "", None)
-        classes, target = _read_target(y)
+        classes, target = _read_target(y, may_lack_labels=recipe.unlabelled == "learn")
         check_consistent_length(X, target.codes)
         if sample_weight is not None:
             if recipe.weight_column:
@@ -284,14 +286,22 @@ def _named_columns(table: _Table) -> tuple[dict[str, FrameColumn], list[DataWarn
     return by_unique_name([(column_name(column.name), column) for column in columns])
 
 
-def _read_target(y: Any) -> tuple[NDArray[Any], Target]:
+def _read_target(y: Any, *, may_lack_labels: bool) -> tuple[NDArray[Any], Target]:
     """Return the distinct labels in scikit-learn's order, and the target that spells them as text."""
     # Left to itself, `column_or_1d` turns the nullable types of pandas into floats.
     y = column_or_1d(np.asarray(y), warn=True)
     # Only the distinct labels are sorted, since sorting all of Python's strings would slow a quick fit.
     distinct = np.fromiter(dict.fromkeys(y), object) if y.dtype == object else np.unique(y)
     if None in map(json_cell, distinct):
-        raise ValueError("Input y contains NaN or None. Give each row a label, or drop those that have none.")
+        if not may_lack_labels:
+            raise ValueError(
+                "Input y contains NaN or None. Give each row a label, drop those that have none, or set "
+                'unlabelled="learn".'
+            )
+        has_label, codes = np.array([json_cell(each) is not None for each in y]), np.full(len(y), -1)
+        classes, target = _read_target(y[has_label].tolist(), may_lack_labels=False)
+        codes[has_label] = target.codes
+        return classes, replace(target, codes=codes)
     if (kind := type_of_target(distinct, "y")) not in ("binary", "multiclass"):
         raise ValueError(f"Unknown label type: {kind}. Give y as whole numbers, booleans or strings.")
     classes = np.sort(distinct)

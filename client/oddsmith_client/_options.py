@@ -70,6 +70,8 @@ class Recipe(TypedDict, total=False):
     half_life: float | None
     encoder: str | Literal[False] | None
     keep_words: bool | None
+    class_names: bool | None
+    unlabelled: Literal["ignore", "learn"] | None
 
 
 class NextVersionOptions(TypedDict, total=False):

@@ -59,7 +59,7 @@ class HeldChunks:
 
 @dataclass(frozen=True)
 class Target:
-    """A Target has each row's index into `labels`. `is_text` says that "1" among them is no number."""
+    """A Target has each row's index into `labels`, or -1. `is_text` says that a label "1" is no number."""
 
     labels: Sequence[str]
     codes: Ints
@@ -106,7 +106,8 @@ def train_on_columns(
     summary, batches = read_frame(columns, options)
     chunks = HeldChunks(summary.columns, batches)
     recipe = recipe.changed(target=chunks.free_name(recipe.target))
-    chunks = chunks.with_column(target.column(recipe.target), pa.array(target.labels).take(target.codes))
+    labels = pa.array(target.labels).take(pa.array(target.codes, mask=target.codes < 0))
+    chunks = chunks.with_column(target.column(recipe.target), labels)
     if weights is not None:
         name = chunks.free_name("sample_weight")
         chunks = chunks.with_column(Column(name, "number"), pa.array(weights))

@@ -21,6 +21,7 @@ from oddsmith.classifier.task.directions import check_directions
 from oddsmith.classifier.task.duplicates import with_duplicates_together
 from oddsmith.classifier.task.recency import with_recency
 from oddsmith.classifier.task.task import Task, open_task
+from oddsmith.classifier.task.unlabelled import pool_warnings
 from oddsmith.classifier.terms.base import VocabularyFeature
 from oddsmith.classifier.terms.embedding import cut_warnings
 from oddsmith.classifier.terms.sets import with_unused_dropped
@@ -30,6 +31,7 @@ from oddsmith.engine.data import Inputs
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.partitions import Examples
 from oddsmith.engine.progress import Progress, no_progress, stage, weighted_stages
+from oddsmith.errors import DataWarning
 
 
 def train(
@@ -54,7 +56,7 @@ def train(
     if task.recipe.has_inner_splits:
         task = with_duplicates_together(task)
     task = with_recency(task)
-    warnings = [*task.warnings, *check_directions(task)]
+    warnings = list(check_directions(task))
     progress(0.05)
     classifier, examples = fit_task(task, task.encode_texts(stage(progress, 0.05, 0.9)), start)
     classifier = replace(classifier, features=with_vectors_measured(classifier.features, examples))
@@ -64,7 +66,16 @@ def train(
     if check_signal and not is_checked and lacks_signal(task, classifier):
         warnings.append(NO_SIGNAL)
     warnings += [*classifier.warnings, *leaking_columns(task), *groups_across_inner_folds(task)]
-    return replace(_without_unused_vocabulary(classifier), warnings=warnings)
+    return replace(_without_unused_vocabulary(classifier), warnings=[*_of_rows(task, classifier), *warnings])
+
+
+def _of_rows(task: Task, classifier: Classifier) -> list[DataWarning]:
+    """Return the task's warnings. A model that learned from unlabelled rows did not leave them out."""
+    if classifier.recipe.unlabelled != "learn":
+        return task.warnings
+    unlabelled, used = len(task.labels) - classifier.row_count, len(task.pool.rows) if task.pool else 0
+    others = (each for each in task.warnings if each.code != "missing_target")
+    return [*others, *pool_warnings(task.target, unlabelled, used)]
 
 
 def fit_task(

@@ -10,7 +10,6 @@ import numpy as np
 
 from oddsmith.classifier.terms.base import Features
 from oddsmith.engine.arrays import Bools, Floats
-from oddsmith.engine.data import Inputs
 from oddsmith.engine.logistic.penalty import Penalty
 from oddsmith.engine.logistic.pilot import Pilot
 from oddsmith.engine.logistic.solver import TOLERANCE
@@ -45,10 +44,6 @@ class PilotSample:
         )
         return cls(examples.gather(rows), in_all[in_all > 0] / sampled[in_all > 0])
 
-    @property
-    def inputs(self) -> Inputs:
-        return next(iter(self.examples.inputs))
-
     def pilot(
         self, features: Features, costs: Floats, positive: int | None, *, drop_first: bool = False
     ) -> Pilot:
@@ -63,7 +58,7 @@ class PilotSample:
         groups = None if examples.groups is None else number_groups(labels, examples.groups)
         pilot = Pilot(labels, weights, intercept[None], -1 if positive == 0 else 1, groups)
         for place, feature in enumerate(features):
-            encoded = feature.transform(self.inputs)
+            encoded = feature.transform(examples.in_memory)
             pilot = pilot.including(place, feature.block(), encoded, drop_first=drop_first)
         return pilot
 

@@ -84,7 +84,8 @@ class SharedDesign:
         self._unshared = _unshared_places(base, splits)
         self._slices = block_slices(base, splits)
         step = partial(_build_partition, base, splits, self._slices)
-        self._design = examples.map(step, fold_ids, examples.labels, examples.weights).keep(resident=True)
+        by_row = fold_ids, examples.labels, examples.weights, examples.soft_labels
+        self._design = examples.map(step, *by_row).keep(resident=True)
         # A partition of a sample may be empty.
         parts = np.split(base.has_fold[fold_ids], np.cumsum(examples.sizes)[:-1])
         self._sizes = np.array([np.count_nonzero(each) for each in parts])
@@ -245,6 +246,7 @@ def _build_partition(
     fold_ids: Ints,
     labels: Ints,
     weights: Floats | None,
+    soft_labels: Floats | None,
 ) -> Design:
     """Build one partition's design matrix, with the unshared columns of each split and then of `base`."""
     is_used = base.has_fold[fold_ids] if weights is None else base.has_fold[fold_ids] & (weights > 0)
@@ -265,6 +267,10 @@ def _build_partition(
     unshared = _unshared_places(base, splits)
     shared = {place: expand(base, place) for place in slices.order if place not in unshared}
     dense = [shared.pop(place) for place in list(shared) if base.blocks[place].is_dense]
+    softening = None
+    if soft_labels is not None:
+        fitted = np.flatnonzero(base.class_counts > 0)[-base.outputs :]
+        softening = (labels[rows] == fitted[:, None]) - soft_labels[rows].T[fitted]
     present_classes_before = np.cumsum(base.class_counts > 0) - 1
     return Design(
         dense[0] if len(dense) == 1 else np.concatenate([np.empty((0, len(rows))), *dense]),
@@ -273,4 +279,5 @@ def _build_partition(
         fold_ids[rows],
         None if weights is None else weights[rows],
         tuple(map(own_columns, (*splits, base))) if unshared else (),
+        softening,
     )

@@ -74,7 +74,7 @@ def select_terms(training: TrainingSet, kinds: Collection[str], progress: Progre
         for step in rounds:
             if (new := search.next_pairs(pilot)) is None:
                 break
-            pilot = pilot.including(len(features) - 1, new.block(), new.transform(sample.inputs))
+            pilot = pilot.including(len(features) - 1, new.block(), new.transform(sample.examples.in_memory))
             pilot, kept = pruned(pilot.learned(_LATER_STEPS, step))
 
     def chosen(*group_kinds: str) -> list[list[str]]:
@@ -99,10 +99,16 @@ class _InteractionSearch:
     """An interaction search ranks the pairs of `candidates`' columns against a pilot's residuals."""
 
     def __init__(self, candidates: Interactions, sample: PilotSample) -> None:
-        self._candidates, self._inputs, self._tried = candidates, sample.inputs, list[tuple[int, int]]()
+        self._candidates, self._inputs, self._tried = (
+            candidates,
+            sample.examples.in_memory,
+            list[tuple[int, int]](),
+        )
         labels = sample.examples.labels
         self._grouping = Grouping.of(np.zeros_like(labels), 1, sample.examples.weights)
-        components = self._leading_components(candidates.positions(sample.inputs[candidates.reader.key]))
+        components = self._leading_components(
+            candidates.positions(sample.examples.in_memory[candidates.reader.key])
+        )
         self._axes, self._components = list(components), list(components.values())
 
     def next_pairs(self, pilot: Pilot) -> Interactions | None:

@@ -1,5 +1,6 @@
 """A recipe is all that a request can say about how to train. `resolving.py` turns one into terms."""
 
+import json
 import math
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -33,6 +34,7 @@ ColumnFamilies = TypeAliasType("ColumnFamilies", dict[str, FamilyChoice])
 PenaltyChoice = TypeAliasType("PenaltyChoice", Literal["fixed", "learned"])
 Direction = TypeAliasType("Direction", Literal["increasing", "decreasing"])
 ColumnDirections = TypeAliasType("ColumnDirections", dict[str, Direction])
+UnlabelledRows = TypeAliasType("UnlabelledRows", Literal["ignore", "learn"])
 Duplicates = TypeAliasType("Duplicates", Literal["together", "independent"])
 
 MAX_REGULARISATION = 1e100
@@ -50,8 +52,12 @@ ALGORITHM_FIELDS: dict[Algorithm, dict[str, Any]] = {
         "fit_to_loss": False,
         "encoder": None,
         "keep_words": None,
+        "class_names": None,
+        "unlabelled": None,
     },
 }
+# These fields have a meaning only beside an encoder. The values are their defaults there.
+ENCODER_FIELDS: dict[str, Any] = {"keep_words": True, "class_names": False, "unlabelled": "ignore"}
 # These fields of a recipe say how to split the rows or to label them, and not what to fit.
 _BESIDE_THE_FIT = {"group_column", "duplicates", "ordered", "time_column", "decision"}
 _CHOSEN_BY_AUTO = {"features", "exclude", "calibration"}.union(*ALGORITHM_FIELDS.values())
@@ -207,12 +213,26 @@ class Recipe(Options):
     keep_words: StrictBool | None = optional(
         "With `false`, an encoder's vector stands in place of the words."
     )
+    class_names: StrictBool | None = optional(
+        "With an encoder, each class's name is one more example of it. Default false, but `auto` tries it."
+    )
+    unlabelled: UnlabelledRows | None = optional(
+        "With an encoder, a regression can `learn` from the rows that have no label. Default `ignore`, but "
+        "`auto` tries both."
+    )
 
     @model_validator(mode="before")
     @classmethod
     def _ordered_by_time(cls, given: Any) -> Any:
         has_time = isinstance(given, dict) and isinstance(given.get("time_column"), str)
         return {"ordered": True} | given if has_time else given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _calibrated_after_guessing(cls, given: Any) -> Any:
+        """Guessed labels make a model too sure, so it is calibrated unless the recipe says otherwise."""
+        guesses = isinstance(given, dict) and given.get("unlabelled") == "learn"
+        return given | {"calibration": given.get("calibration") or "temperature"} if guesses else given
 
     @model_validator(mode="after")
     def _uses_every_field(self) -> Self:
@@ -225,8 +245,8 @@ class Recipe(Options):
                         f'"{name}" is for "{owner}", and "{self.algorithm}" does not use it. Remove it'
                     )
         may_have_encoder = self.encoder or (self.encoder is None and self.algorithm == "auto")
-        if self.keep_words is False and not may_have_encoder:
-            raise ValueError('"keep_words": false leaves nothing of a text without an "encoder". Name one')
+        if (need := self.needs_encoder) and not may_have_encoder:
+            raise ValueError(f'{need} needs an "encoder". Name one, or remove it')
         if self.penalty == "learned" and (self.l2 is not None or self.l1):
             name = "l1" if self.l1 else "l2"
             raise ValueError(
@@ -237,8 +257,8 @@ class Recipe(Options):
     def _sets(self, name: str) -> bool:
         """Say whether the field turns something on. An empty list and an `l1` of 0 do not."""
         value = getattr(self, name)
-        if name == "keep_words":
-            return value is False
+        if name in ENCODER_FIELDS:
+            return value not in (None, ENCODER_FIELDS[name])
         return value is not None if name in ("alpha", "l2") else bool(value)
 
     @model_serializer(mode="wrap")
@@ -255,6 +275,8 @@ class Recipe(Options):
             if field == "families" and is_auto:
                 return bool((own or {}).items() <= (other or {}).items())
             is_open = own == "auto" or (is_auto and own is None and field in _CHOSEN_BY_AUTO)
+            if field in ENCODER_FIELDS:
+                return is_open or self._sets(field) == chosen._sets(field)
             return is_open or (own or None) == (other or None)
 
         fields = Recipe.model_fields.keys() - _BESIDE_THE_FIT | ({"decision"} if self.fit_to_loss else set())
@@ -263,6 +285,12 @@ class Recipe(Options):
     def changed(self, **fields: Any) -> "Recipe":
         """Return a validated copy with these fields changed. It is a plain `Recipe`, even of a subclass."""
         return Recipe.model_validate({name: getattr(self, name) for name in Recipe.model_fields} | fields)
+
+    @property
+    def needs_encoder(self) -> str | None:
+        """`needs_encoder` quotes a setting that works only with an encoder, if the recipe has one."""
+        name = next(filter(self._sets, ENCODER_FIELDS), None)
+        return name and f'"{name}": {json.dumps(getattr(self, name))}'
 
     @property
     def is_tuned(self) -> bool:

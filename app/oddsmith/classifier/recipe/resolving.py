@@ -16,7 +16,7 @@ from oddsmith.classifier.learners.base import Algorithm, Learner
 from oddsmith.classifier.learners.logistic import LogisticRegression
 from oddsmith.classifier.learners.naive_bayes import NaiveBayes
 from oddsmith.classifier.learners.term_selection import SelectedTerms
-from oddsmith.classifier.recipe.recipe import ALGORITHM_FIELDS, Recipe
+from oddsmith.classifier.recipe.recipe import ALGORITHM_FIELDS, ENCODER_FIELDS, Recipe
 from oddsmith.classifier.recipe.rules import bind, find_label
 from oddsmith.classifier.terms.base import Term
 from oddsmith.classifier.terms.embedding import EmbeddingTerm
@@ -72,9 +72,9 @@ def completed(
     if settings["smooth"] is True:
         settings["smooth"] = [name for name, family in families.items() if family.allows_spline]
     if settings["encoder"] and any(family.token_unit for family in families.values()):
-        settings["keep_words"] = settings["keep_words"] is not False
+        settings |= {name: default for name, default in ENCODER_FIELDS.items() if settings[name] is None}
     else:
-        settings["encoder"] = settings["keep_words"] = None
+        settings |= dict.fromkeys(["encoder", *ENCODER_FIELDS])
     return recipe.changed(
         algorithm=algorithm,
         features=list(families) or None,

@@ -66,7 +66,7 @@ class Representation:
         ]
 
 
-# A candidate has a representation for each `ColumnKind`, and then perhaps `embedded` and `flexible`.
+# A candidate has a representation for each `ColumnKind`, and then perhaps `embedded` and others.
 Representations: TypeAlias = tuple[Representation, ...]
 
 
@@ -164,8 +164,17 @@ def embedded(task: Task, *, beside_words: bool) -> Representation | None:
     if asked.algorithm != "auto" or task.encoder is None or asked.keep_words == (not beside_words):
         return None
     name = "the encoder's vectors " + ("beside them" if beside_words else "in place of words")
-    fields = {"encoder": task.encoder.name, "keep_words": beside_words}
+    fields = {"encoder": task.encoder.name, "keep_words": beside_words, "unlabelled": "ignore"}
     return Representation(name, fields=fields, is_of_text=True)
+
+
+CLASS_NAMES = Representation("class names", fields={"class_names": True}, is_of_text=True)
+
+
+def with_pool(task: Task) -> Representation:
+    """Return the representation that learns from the unlabelled rows, with a penalty that suits them."""
+    rows = len(task.pool.rows) if task.pool else 0
+    return Representation(f"{rows:,} unlabelled rows", regularisation=0.03, fields={"unlabelled": "learn"})
 
 
 _Proposer: TypeAlias = Callable[[Task, list[str], type[Learner]], Iterator[Representation]]

@@ -10,12 +10,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from oddsmith.classifier.learners.base import Learner
+from oddsmith.classifier.learners.semi_supervised import class_texts
 from oddsmith.classifier.model import Candidate, Skipped
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resolving import allowed_learners
 from oddsmith.classifier.selection.budget import MOST_ROWS, Allowance
 from oddsmith.classifier.selection.inner_validation import InnerValidation, inner_folds
 from oddsmith.classifier.selection.representations import (
+    CLASS_NAMES,
     ColumnKind,
     Representation,
     column_kinds,
@@ -23,6 +25,7 @@ from oddsmith.classifier.selection.representations import (
     flexible,
     plainest,
     with_characters,
+    with_pool,
 )
 from oddsmith.classifier.selection.trials import Trial
 from oddsmith.classifier.selection.tuner import FAR_BEHIND, Tuner
@@ -49,6 +52,8 @@ class _BestSoFar:
     plainest: Trial
     best: Trial
     embeddings_alone: Trial | None = None
+    required: Trial | None = None
+    """The recipe asks for what only this trial has."""
 
 
 def search(task: Task, progress: Progress) -> SearchResult:
@@ -68,10 +73,11 @@ def search(task: Task, progress: Progress) -> SearchResult:
             _try_other_texts,
             _try_other_numbers,
             _try_embeddings_beside_words,
+            _try_names_and_pool,
             _try_splines_and_interactions,
         ):
             so_far = stage(tuner, so_far)
-    best, candidates = tuner.trials.ranked()
+    best, candidates = tuner.trials.ranked(so_far.required)
     recipe = tuner.recipe_of(best)
     warnings = [*_left_out_ids(task, recipe), *_no_signal(tuner, learners[-1], best)]
     return SearchResult(recipe, candidates, tuner.skipped, warnings)
@@ -116,10 +122,30 @@ def _try_embeddings_beside_words(tuner: Tuner, so_far: _BestSoFar) -> _BestSoFar
     return replace(so_far, best=tuner.trials.better(best, *earned))
 
 
+def _try_names_and_pool(tuner: Tuner, so_far: _BestSoFar) -> _BestSoFar:
+    """Add the classes' names to the best trial that has an encoder, and then the unlabelled rows.
+
+    These come last and are tried once, even if the recipe asks for them, since the rows make a fit slow.
+    """
+    task, trials = tuner.task, tuner.trials
+    if task.recipe.algorithm != "auto" or not (
+        encoded := [each for each in trials.tried if each.spec.encoder]
+    ):
+        return so_far
+    best, required = trials.better(*encoded), None
+    if task.recipe.class_names is None and any(class_texts(task.classes)):
+        best = trials.better(best, tuner.add_to(best, CLASS_NAMES))
+    if task.recipe.unlabelled == "learn":
+        required = tuner.add_to(best, with_pool(task))
+    elif task.pool:
+        best = trials.better(best, tuner.add_to(best, with_pool(task)))
+    return replace(so_far, best=trials.better(so_far.best, best), required=required)
+
+
 def _try_splines_and_interactions(tuner: Tuner, so_far: _BestSoFar) -> _BestSoFar:
     """Try a regression with splines, interactions and learned penalties, and the best text features."""
     learner, best = so_far.learner, so_far.best
-    if (form := flexible(tuner.task.recipe, best.spec)) is None:
+    if so_far.required or (form := flexible(tuner.task.recipe, best.spec)) is None:
         return so_far
     chosen = (*(each for each in best.representations if each.is_of_text), form)
     trial = tuner.tune_if_affordable(learner, chosen, None, tuner.budget.for_flexible())

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
@@ -16,6 +16,8 @@ from oddsmith.engine.calibration import Method
 
 # An encoder must gain this much log loss at least, since standard errors vanish where nearly all is right.
 _WORTH_AN_ENCODER = 0.002
+# Class names and unlabelled rows seldom hurt, so they must gain only this share of a standard error.
+_SHARE_OF_AN_ERROR = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,8 @@ class Trial:
     log_loss: float
     losses: list[Floats]
     scores: OutOfFold
+    base: "Trial | None" = None
+    """A trial that only adds class names or unlabelled rows to another has that other here."""
 
 
 class Trials:
@@ -38,7 +42,8 @@ class Trials:
 
     A trial's error is the sum of two standard errors of differences: from its algorithm's first trial, and
     from that first trial to the trial to beat. So changing the trial to beat never reorders an algorithm's
-    trials. A trial with an encoder is compared with the best that has none, since an encoder is slow.
+    trials. A trial with an encoder is compared with the best that has none, since an encoder is slow. A
+    trial that has a `base` is compared with that.
     """
 
     def __init__(self) -> None:
@@ -54,10 +59,13 @@ class Trials:
         representations: Representations,
         calibrations: Sequence[Method | None],
         repeats: list[OutOfFold],
+        base: Trial | None = None,
     ) -> Trial:
         """Measure out-of-fold scores under each of these calibrations. Keep and return the best trial."""
         self._repeats = repeats
-        trials = [_measured(spec, representations, method, repeats) for method in calibrations]
+        trials = [
+            replace(_measured(spec, representations, each, repeats), base=base) for each in calibrations
+        ]
         if spec.learner.name not in self._firsts and math.isfinite(trials[0].log_loss):
             self._to_beat = self._firsts[spec.learner.name] = trials[0]
         best = self.better(*trials)
@@ -83,15 +91,18 @@ class Trials:
         rival = self._best_without_encoder
         return rival is None or self.upper_bound(trial) < self.upper_bound(rival)
 
-    def ranked(self) -> tuple[Trial, list[Candidate]]:
-        """Return the best trial, and all the trials as candidates from the best down."""
-        trials = sorted(self.tried, key=self.upper_bound)
+    def ranked(self, winner: Trial | None = None) -> tuple[Trial, list[Candidate]]:
+        """Return the best trial, or the given `winner`, and all the trials as candidates from it down."""
+        trials = sorted(self.tried, key=lambda trial: (trial is not winner, self.upper_bound(trial)))
         return trials[0], [self._candidate(trial, chosen=trial is trials[0]) for trial in trials]
 
     def _standard_error(self, trial: Trial) -> float:
         first = self._firsts.get(trial.spec.learner.name, trial)
         if self._to_beat in (None, trial) or not math.isfinite(trial.log_loss):
             return 0
+        if trial.base:
+            error = _SHARE_OF_AN_ERROR * self._error_between(trial, trial.base)
+            return max(error, _WORTH_AN_ENCODER) + self._standard_error(trial.base)
         if trial.spec.encoder and (rival := self._best_without_encoder):
             return max(self._error_between(trial, rival), _WORTH_AN_ENCODER) + self._standard_error(rival)
         return self._error_between(trial, first) + self._error_between(first, self._to_beat or first)

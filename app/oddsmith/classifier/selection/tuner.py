@@ -13,6 +13,7 @@ from oddsmith.classifier.recipe.resolving import ModelSpec
 from oddsmith.classifier.selection.budget import MOST_ROWS, Allowance, Budget
 from oddsmith.classifier.selection.inner_validation import INNER_FOLDS, InnerValidation, inner_folds
 from oddsmith.classifier.selection.representations import (
+    Representation,
     Representations,
     described,
     flexible,
@@ -28,7 +29,7 @@ from oddsmith.classifier.task.frequency_tables import with_counts_divided
 from oddsmith.classifier.task.task import Task
 from oddsmith.engine.calibration import Method
 from oddsmith.engine.folds import Folds
-from oddsmith.engine.progress import Progress, stage, weighted_stages
+from oddsmith.engine.progress import Progress, no_progress, stage, weighted_stages
 from oddsmith.engine.resampling import subsample_training
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.schema import mean_row_width
@@ -141,6 +142,17 @@ class Tuner:
         for field in fields:
             best = self._descend(validation, best, field, grid, allowance)
         return best
+
+    def add_to(self, base: Trial, more: Representation) -> Trial:
+        """Cross-validate a trial once more with another representation, which may bring its own `l2`."""
+        learner, chosen = type(base.spec.learner), (*base.representations, more)
+        recipe, regularisation = recipe_for(self.task, learner, chosen), base.spec.learner.regularisation
+        if more.regularisation and "l2" in tuned_fields(self.task.recipe, learner):
+            regularisation = {**regularisation, "l2": more.regularisation}
+        spec = _regularised(self.task.resolve(recipe), regularisation)
+        validation = InnerValidation(self.task, recipe, self._repeats, no_progress)
+        scores = validation.scores(regularisation, self._spend(Allowance(math.inf), self._work(spec)))
+        return self.trials.add(spec, chosen, self._calibrations(spec), scores, base)
 
     def _descend(
         self, validation: InnerValidation, start: Trial, field: str, grid: range, allowance: Allowance

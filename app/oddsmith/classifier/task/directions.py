@@ -62,7 +62,7 @@ def _opposed_columns(task: Task) -> list[str]:
     training = sample.training_set(completed(plain, columns, "logistic_regression"))
     (fit,) = training.fitter(Folds.all_training(sample.labels)).fit()
     examples = training.examples.gather(np.arange(len(rows)))
-    log_posteriors, _ = fit.log_posteriors(next(iter(examples.inputs)), len(rows))
+    log_posteriors, _ = fit.log_posteriors(examples.in_memory, len(rows))
     posteriors, outcomes = np.exp(log_posteriors[training.positive]), sample.labels == training.positive
     weights = np.ones(len(rows)) if sample.weights is None else sample.weights
     opposed = []

@@ -10,6 +10,13 @@ import numpy as np
 
 from oddsmith.classifier.additive import AdditiveModel
 from oddsmith.classifier.learners.base import TrainingSet
+from oddsmith.classifier.learners.semi_supervised import (
+    Pool,
+    SemiSupervisedSet,
+    Unlabelled,
+    class_texts,
+    directions,
+)
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Reader
 from oddsmith.classifier.readers.numbers import read_numbers
@@ -33,13 +40,15 @@ from oddsmith.classifier.task.subjects import read_groups
 from oddsmith.classifier.task.targets import choose_positive, read_labels
 from oddsmith.classifier.task.text_columns import TextProfile
 from oddsmith.classifier.task.time_order import read_times
+from oddsmith.classifier.task.unlabelled import MOST_LABELLED_ROWS, TOO_MANY_LABELS, SomeRows, pool_rows
 from oddsmith.classifier.terms.base import Features, Term
 from oddsmith.classifier.terms.sets import build_features, limit_parameters, readers_of, with_readers
 from oddsmith.embedding.encoder import CHARACTERS_A_TOKEN
 from oddsmith.embedding.source import EncoderId, EncoderSource
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs, take_rows
-from oddsmith.engine.partitions import Examples, Partitions, by_partition
+from oddsmith.engine.label_spreading import Neighbours
+from oddsmith.engine.partitions import Examples, Partitions, by_partition, gather_rows
 from oddsmith.engine.progress import Progress, stages
 from oddsmith.errors import DataWarning, quoted
 from oddsmith.tabular.schema import Column
@@ -90,11 +99,17 @@ class Task:
     """The exact copies of a row share a code here."""
     compared_columns: frozenset[str] | None = None
     """The search for duplicate rows compared these columns. It is None if it did not run or gave up."""
+    pool: Pool | None = None
+    """`pool` has the unlabelled rows that the recipe may learn from, if there are any."""
+    encoded: Bools | None = None
+    """`encoded` marks the table's rows whose texts are worth encoding, unless all are."""
     rows: Ints | None = None
     """If `rows` is set, the task has only these ascending rows of the table, which may repeat."""
     count_shares: CountShares | None = None
     readings: dict[str, tuple[Reader, Partitions[Any]]] = field(default_factory=dict)
     """`readings` caches each fitted reader and its data, by the reader's key."""
+    neighbours: dict[tuple[str, ...], Neighbours] = field(default_factory=dict)
+    """`neighbours` caches the nearest rows of the pool and of the labelled rows, by the embeddings' keys."""
 
     @cached_property
     def observations(self) -> Floats:
@@ -136,14 +151,22 @@ class Task:
 
         return list(filter(is_text, self.feature_columns))
 
+    @property
+    def tokens_a_row(self) -> float:
+        """`tokens_a_row` estimates how many tokens the encoder reads of one row."""
+        most = self.encoder.max_tokens if self.encoder else 0
+        return sum(min(text.mean_length / CHARACTERS_A_TOKEN, most) for text in self.texts.values())
+
     @cached_property
     def may_encode(self) -> bool:
         """A task may use its encoder if the recipe asked for it, or if there is not much text to encode."""
-        if self.encoder is None:
-            return False
-        lengths = (text.mean_length / CHARACTERS_A_TOKEN for text in self.texts.values())
-        tokens = sum(self.table.partition_sizes) * sum(min(each, self.encoder.max_tokens) for each in lengths)
-        return bool(self.recipe.encoder) or tokens <= _MOST_TOKENS_TRIED
+        rows = sum(self.table.partition_sizes) if self.encoded is None else np.count_nonzero(self.encoded)
+        tokens = (rows - (len(self.pool.rows) if self.pool else 0)) * self.tokens_a_row
+        return self.encoder is not None and bool(self.recipe.encoder or tokens <= _MOST_TOKENS_TRIED)
+
+    @property
+    def _table_to_encode(self) -> Table:
+        return self.table if self.encoded is None else SomeRows(self.table, self.encoded)
 
     def encode_texts(self, progress: Progress) -> Progress:
         """Encode the texts ahead of any fit, if there is an encoder. Return the progress that remains."""
@@ -151,7 +174,7 @@ class Task:
             return progress
         encoding, rest = stages(progress, 2)
         readers = {EmbeddingReader((each,), self.encoder): each for each in self.text_columns}
-        encode_ahead(self.table, readers, encoding)
+        encode_ahead(self._table_to_encode, readers, encoding)
         return rest
 
     def resolve(self, recipe: Recipe) -> ModelSpec:
@@ -164,7 +187,32 @@ class Task:
         limit_parameters(features, len(self.classes))
         positive = None if label is None else self.classes.index(label)
         is_plain_sample = not (recipe.group_column or recipe.half_life)
-        return TrainingSet(spec.learner, features, examples, positive, is_plain_sample)
+        training = TrainingSet(spec.learner, features, examples, positive, is_plain_sample)
+        embeddings = [each for each in readers_of(features).values() if isinstance(each, EmbeddingReader)]
+        names = self._class_names(embeddings) if recipe.class_names else {}
+        unlabelled = self._unlabelled(spec, embeddings) if recipe.unlabelled == "learn" else None
+        if not (names or unlabelled):
+            return training
+        return SemiSupervisedSet(**vars(training), names=names, unlabelled=unlabelled)
+
+    def _class_names(self, embeddings: Sequence[EmbeddingReader]) -> dict[str, Floats]:
+        rows = [{each.columns[0].name: text for each in embeddings} for text in class_texts(self.classes)]
+        return {each.key: each.using(self.table.encoders).from_rows(rows) for each in embeddings}
+
+    def _unlabelled(self, spec: ModelSpec, embeddings: Sequence[EmbeddingReader]) -> Unlabelled | None:
+        if (pool := self.pool) is None:
+            return None
+        keys, (_, inputs) = tuple(each.key for each in embeddings), self._read_table(spec.terms)
+        sizes = self.table.partition_sizes
+        own = gather_rows(inputs, sizes, pool.rows)
+        if keys not in self.neighbours:
+            both = gather_rows(inputs, sizes, pool.labelled), own
+            vectors = np.concatenate([directions(each, keys) for each in both])
+            side_by_side = partial(inputs.select([0]).map_items, size=vectors.nbytes)
+            self.neighbours[keys] = Neighbours.of(vectors, side_by_side)
+        return Unlabelled(
+            pool, own, self.neighbours[keys], np.arange(sum(sizes)) if self.rows is None else self.rows
+        )
 
     def classifier(self, model: AdditiveModel, recipe: Recipe) -> Classifier:
         """Give a fitted model its recipe, its target and the names of its classes."""
@@ -174,20 +222,24 @@ class Task:
 
     def read(self, terms: Iterable[Term]) -> tuple[Features, Examples]:
         """Build these terms' features with their vocabularies. Also return the data that they read."""
+        (features, inputs), sizes = self._read_table(terms), self.table.partition_sizes
+        if self.rows is not None:
+            own_rows = by_partition(self.rows, sizes)
+            inputs, sizes = inputs.map(take_rows, own_rows).keep(resident=True), list(map(len, own_rows))
+        return features, Examples(inputs, sizes, self.labels, self.weights, len(self.classes), self.groups)
+
+    def _read_table(self, terms: Iterable[Term]) -> tuple[Features, Partitions[Inputs]]:
         features = build_features(terms, {column.name: column for column in self.feature_columns})
         readers = readers_of(features)
         for key, reader in readers.items():
             if key not in self.readings:
-                # A task of only some rows keeps just those in memory, below.
+                # A task of only some rows keeps just those in memory, in `read`.
                 is_read_often = self.rows is None and (self.recipe.is_tuned or self.recipe.is_calibrated)
-                self.readings[key] = reader.fit(self.table, resident=is_read_often)
+                table = self._table_to_encode if isinstance(reader, EmbeddingReader) else self.table
+                self.readings[key] = reader.fit(table, resident=is_read_often)
         first, *others = [self.readings[key][1] for key in readers] or [self.table.read([self.target.name])]
-        inputs, sizes = first.map(partial(_by_key, list(readers)), *others), self.table.partition_sizes
-        if self.rows is not None:
-            own_rows = by_partition(self.rows, sizes)
-            inputs, sizes = inputs.map(take_rows, own_rows).keep(resident=True), list(map(len, own_rows))
         features = with_readers(features, {key: self.readings[key][0] for key in readers})
-        return features, Examples(inputs, sizes, self.labels, self.weights, len(self.classes), self.groups)
+        return features, first.map(partial(_by_key, list(readers)), *others)
 
 
 def open_task(
@@ -225,13 +277,14 @@ def open_task(
         *training_placeholder_warnings(find_column(table, recipe.target, "target"), roles.features),
     ]
 
+    has_label = labels.codes >= 0
     labels, counts = labels.only(counts > 0), counts[counts > 0]
     wanted = _wanted_positive(asked, inherited_positive, labels.classes)
     positive = choose_positive(labels.classes, counts, wanted)
     # The rarer class counts as a guess even if it is inherited, since the earlier version guessed too.
     rarer = choose_positive(labels.classes, counts, None) if affirmative(labels.classes) is None else -1
     check_against_classes(recipe, labels.classes, positive)
-    return Task(
+    task = Task(
         table=table,
         recipe=recipe.changed(positive_class=None if positive is None else labels.classes[positive]),
         target=labels.column,
@@ -249,15 +302,37 @@ def open_task(
         is_positive_guessed=asked.positive_class is None and positive == rarer,
         subjects=groups,
     )
+    return _with_pool(task, has_label)
+
+
+def _with_pool(task: Task, has_label: Bools) -> Task:
+    """Choose the unlabelled rows that the task may learn from. No other unlabelled row is encoded."""
+    if task.encoder is None:
+        return task
+    recipe, labelled = task.recipe, np.flatnonzero(task.labels >= 0)
+    if len(labelled) > MOST_LABELLED_ROWS:
+        warnings = [TOO_MANY_LABELS] if recipe.class_names or recipe.unlabelled == "learn" else []
+        recipe = recipe.changed(class_names=False, unlabelled="ignore")
+        task = replace(task, recipe=recipe, warnings=[*task.warnings, *warnings])
+    if has_label.all():
+        return task
+    encoded, pool = has_label.copy(), None
+    may_learn = recipe.unlabelled == "learn" or (recipe.unlabelled is None and recipe.algorithm == "auto")
+    if may_learn and task.text_columns:
+        rows = pool_rows(task.table, task.text_columns, has_label, task.tokens_a_row)
+        order = np.arange(len(encoded), dtype=np.float64) if task.times is None else task.times
+        pool = Pool(rows, labelled, task.subjects, order if recipe.ordered else None) if len(rows) else None
+        encoded[rows] = True
+    return replace(task, pool=pool, encoded=encoded)
 
 
 def _with_encoder_named(recipe: Recipe, source: EncoderSource) -> Recipe:
-    """Fill in the default encoder if the recipe has `keep_words` false and names no encoder."""
-    if recipe.keep_words is not False or recipe.encoder:
+    """Fill in the default encoder if the recipe needs an encoder and names none."""
+    if recipe.encoder or not (need := recipe.needs_encoder):
         return recipe
     if source.default is None:
         raise invalid_recipe(
-            '"keep_words": false needs an "encoder", and this service has none set. Name one, or remove it.'
+            f'{need} needs an "encoder", and this service has none set. Name one, or remove it.'
         )
     return recipe.changed(encoder=source.default)
 

@@ -22,6 +22,7 @@ class Design:
     `dense` is (regressors, rows), without the intercept. `sparse` is (rows, regressors), with empty columns
     in the others' places, so that its products need no copying into place. `labels` count only the classes
     being fitted. Where the fits do not share every column, fit f's matrix is this one plus `unshared[f]`.
+    Rows with soft labels q have `softening`, the (outputs, rows) differences y - q from their one-hot labels.
     """
 
     dense: Floats
@@ -30,6 +31,7 @@ class Design:
     fold_ids: Ints
     weights: Floats | None
     unshared: tuple[csr_array, ...] = ()
+    softening: Floats | None = None
 
     def only(self, fits: Iterable[int]) -> Self:
         return replace(self, unshared=tuple(self.unshared[fit] for fit in fits)) if self.unshared else self

@@ -6,7 +6,8 @@ With scores s = X·W, posteriors p, one-hot labels y and a weight c for each row
     gradient  g = Xᵀ·diag(c)·(p - y)
     Hessian   H = Σᵢ cᵢ (xᵢ xᵢᵀ) ⊗ (diag(pᵢ) - pᵢ pᵢᵀ)
 
-as in Hastie, Tibshirani and Friedman, The Elements of Statistical Learning, section 4.4.
+as in Hastie, Tibshirani and Friedman, The Elements of Statistical Learning, section 4.4. Soft labels q in
+place of y add the linear term Σᵢ cᵢ (yᵢ - qᵢ)·sᵢ to the loss, and so leave the Hessian as it is.
 
 Weights are (fits, regressors, outputs). Two classes have one output, the log-odds of the second, and p is its
 sigmoid. More have an output each, and p is their softmax. `shares` is (fits, folds, classes): how much a row
@@ -28,7 +29,7 @@ _LARGEST_EXPONENT = 700
 def loss_and_gradient(weights: Floats, shares: Floats, design: Design) -> tuple[Floats, Floats]:
     """Return the loss L as (fits,), and its gradient g in the shape of the weights."""
     scores, row_weights = design.times(weights), _row_weights(shares, design)
-    losses, residuals = _losses(scores, design.labels, row_weights)
+    losses, residuals = _losses(scores, design.labels, design.softening, row_weights)
     return np.vecdot(losses, row_weights), design.transposed_times(residuals)
 
 
@@ -39,19 +40,33 @@ class ScoresAlongStep:
     scores: Floats
     changes: Floats
     labels: Ints
+    softening: Floats | None
     row_weights: Floats
 
     @classmethod
     def of(cls, weights: Floats, step: Floats, shares: Floats, design: Design) -> Self:
-        return cls(design.times(weights), design.times(step), design.labels, _row_weights(shares, design))
+        scores, changes = design.times(weights), design.times(step)
+        return cls(scores, changes, design.labels, design.softening, _row_weights(shares, design))
 
     def loss(self, length: float) -> float:
-        losses, _ = _losses(self.scores + length * self.changes, self.labels, self.row_weights)
+        losses, _ = _losses(
+            self.scores + length * self.changes, self.labels, self.softening, self.row_weights
+        )
         return float(np.vdot(losses, self.row_weights))
 
 
-def _losses(scores: Floats, labels: Ints, row_weights: Floats) -> tuple[Floats, Floats]:
-    return (_sigmoid_loss if scores.shape[1] == 1 else _softmax_loss)(scores, labels, row_weights)
+def _losses(
+    scores: Floats, labels: Ints, softening: Floats | None, row_weights: Floats
+) -> tuple[Floats, Floats]:
+    """Return each row's loss and its residual c (p - y). This overwrites `scores`."""
+    linear = 0 if softening is None else np.einsum("for,or->fr", scores, softening)
+    losses, residuals = (_sigmoid_loss if scores.shape[1] == 1 else _softmax_loss)(
+        scores, labels, row_weights
+    )
+    if softening is not None:
+        losses += linear
+        residuals += softening * row_weights[:, None]
+    return losses, residuals
 
 
 def _sigmoid_loss(scores: Floats, labels: Ints, row_weights: Floats) -> tuple[Floats, Floats]:
