@@ -38,6 +38,10 @@ class TrainingSet:
     def fitter(self, folds: Folds) -> "Fitter":
         return self.learner.fitter(self, folds)
 
+    def for_inner_folds(self, start: AdditiveModel | None) -> Self:
+        """Return the training set for the folds that tune or calibrate a model."""
+        return replace(self, start=start)
+
     def class_counts(self, folds: Folds) -> Floats:
         """Return the (splits, classes) weight of the training rows. Refuse a split that has none."""
         weights = self.examples.class_counts(folds)

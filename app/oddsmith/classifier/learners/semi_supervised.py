@@ -5,9 +5,10 @@ their neighbours correct, and a second fit learns from those too. The result is 
 """
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -30,15 +31,17 @@ _TRUE_SEED = 3
 # An unlabelled row weighs this share of a mean labelled one.
 _GUESS_WEIGHT = 0.3
 # Guessed labels are too noisy to repay an exact fit.
-_GUESS_TOLERANCE = 1e-3
+_FIRST_TOLERANCE, _GUESS_TOLERANCE = 1e-3, 0.05
+# An inner fold spreads labels over the whole pool, and then fits a sample of it, which is far quicker.
+_INNER_GUESSES = 3000
 # Names are used if, on average, under this share of the other classes is nearer to a name than its own.
 _MOST_NEARER_CLASSES = 0.25
 _BYTES_A_CELL = 32
 
 _NAMES_UNUSED = DataWarning(
     "class_names_unused",
-    "The classes' names do not describe their texts, so the model did not learn from them. Rename the "
-    'classes, or remove "class_names".',
+    "The classes' names do not describe their texts, so the model did not learn from them. A name helps if "
+    'it says what the class is about, as "lost_card" does.',
 )
 _BETWEEN_WORDS = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _WORD = re.compile(r"[^\W\d_]{3}|[^\W\x00-\u024f]")
@@ -72,6 +75,10 @@ class Pool:
     """`subjects` has each table row's group, or -1."""
     times: Floats | None
     """`times` has each table row's place in time, if the splits follow an order."""
+    neighbours: dict[tuple[str, ...], Neighbours] = field(default_factory=dict)
+    """This caches the neighbours among the labelled rows and then the pool's, by the embeddings' keys."""
+    inner_fits: dict[Hashable, AdditiveModel] = field(default_factory=dict)
+    """This caches the fits of inner folds, since a calibration asks for those that the search has made."""
 
     def usable(self, trained: Ints) -> Bools:
         """Mark the pool's rows that a split may use, given the labelled rows that it trains on.
@@ -89,7 +96,7 @@ class Pool:
 
 @dataclass(frozen=True)
 class Unlabelled:
-    """Unlabelled holds a pool as a model reads it. `neighbours` has its labelled rows, and then its own."""
+    """Unlabelled holds a pool as a model reads it."""
 
     pool: Pool
     inputs: Inputs
@@ -105,6 +112,10 @@ class SemiSupervisedSet(TrainingSet):
     names: Mapping[str, Floats]
     """`names` has the embeddings of the classes' names under each embedding reader's key, or is empty."""
     unlabelled: Unlabelled | None
+    is_inner: bool = False
+
+    def for_inner_folds(self, start: AdditiveModel | None) -> Self:
+        return replace(self, start=start, is_inner=True)
 
     def fitter(self, folds: Folds) -> Fitter:
         return _Fitter(self, folds)
@@ -146,29 +157,41 @@ class _Fitter:
         self, regularisation: Regularisation | None, tolerance: float, work: tuple[Ints, Progress]
     ) -> AdditiveModel:
         (places, progress), training, more = work, self._training, self._training.unlabelled
-        learner = training.learner.regularised(regularisation)
-
-        def fit(
-            rows: Examples, tolerance: float, start: AdditiveModel | None, step: Progress
-        ) -> AdditiveModel:
-            own = TrainingSet(learner, training.features, rows, training.positive, False, start)
-            return own.fitter(Folds.all_training(rows.labels)).fit(tolerance=tolerance, progress=step)[0]
-
+        training = replace(training, learner=training.learner.regularised(regularisation))
         labelled = self._examples.gather(places)
         names = _name_rows(training, labelled) if training.names else None
         known = labelled.followed_by(names)
         if more is None:
-            model = fit(known, tolerance, training.start, progress)
+            model = _fit(training, known, tolerance, training.start, progress)
         else:
-            # A rough fit keeps something of its start, so this one takes none from `training`.
-            first = fit(known, _GUESS_TOLERANCE, None, no_progress)
-            guessed = _guessed_rows(more, first, labelled, more.table_rows[self._rows[places]])
-            model = fit(known.followed_by(guessed), _GUESS_TOLERANCE, first, progress)
+            trained = more.table_rows[self._rows[places]]
+            terms = [each.term.model_dump_json() for each in training.features]
+            key = (
+                training.learner,
+                *terms,
+                trained.tobytes(),
+                known.weights is None or known.weights.tobytes(),
+            )
+            cache = more.pool.inner_fits if training.is_inner else {}
+            if key not in cache:
+                # A rough fit keeps something of its start, so this one takes none from `training`.
+                first = _fit(training, known, _FIRST_TOLERANCE, None, no_progress)
+                guessed = _guessed_rows(more, first, labelled, trained, is_inner=training.is_inner)
+                cache[key] = _fit(training, known.followed_by(guessed), _GUESS_TOLERANCE, first, progress)
+            model = cache[key]
         return (
             replace(model, warnings=[*model.warnings, _NAMES_UNUSED])
             if training.names and not names
             else model
         )
+
+
+def _fit(
+    training: TrainingSet, rows: Examples, tolerance: float, start: AdditiveModel | None, progress: Progress
+) -> AdditiveModel:
+    """Fit the training set's learner and features to these rows, which are no sample for Wald's errors."""
+    own = TrainingSet(training.learner, training.features, rows, training.positive, False, start)
+    return own.fitter(Folds.all_training(rows.labels)).fit(tolerance=tolerance, progress=progress)[0]
 
 
 def _name_rows(training: SemiSupervisedSet, labelled: Examples) -> Examples | None:
@@ -204,7 +227,7 @@ def _suit_their_classes(names: Floats, centres: Floats) -> bool:
 
 
 def _guessed_rows(
-    more: Unlabelled, first: AdditiveModel, labelled: Examples, trained: Ints
+    more: Unlabelled, first: AdditiveModel, labelled: Examples, trained: Ints, *, is_inner: bool
 ) -> Examples | None:
     """Give soft labels to the pool's usable rows, or return None if it has none.
 
@@ -217,12 +240,14 @@ def _guessed_rows(
     # A table of counts repeats its rows, and the graph has each of them once.
     nodes, node_of_row = np.unique(trained, return_inverse=True)
     seeds = np.zeros((len(nodes), classes))
-    weights = 1 if labelled.weights is None else labelled.weights / unit
-    np.add.at(seeds, (node_of_row, labelled.labels), _TRUE_SEED * weights)
+    shares = 1 if labelled.weights is None else labelled.weights / unit
+    np.add.at(seeds, (node_of_row, labelled.labels), _TRUE_SEED * shares)
     graph = more.neighbours.graph(np.concatenate([np.isin(more.pool.labelled, nodes), is_usable]))
     mass = spread(graph, np.concatenate([seeds, np.exp(first.log_posteriors(inputs, count)[0].T)]))
-    guesses = sharpened(mass[len(nodes) :], first.class_counts)
-    rows = Examples.of(inputs, guesses.argmax(axis=1), np.full(count, _GUESS_WEIGHT * unit), classes)
+    fitted = np.sort(np.random.default_rng(0).permutation(count)[: _INNER_GUESSES if is_inner else None])
+    guesses = sharpened(mass[len(nodes) + fitted], first.class_counts)
+    weights = np.full(len(fitted), _GUESS_WEIGHT * unit * count / len(fitted))
+    rows = Examples.of(take_rows(inputs, fitted), guesses.argmax(axis=1), weights, classes)
     return replace(rows, soft_labels=guesses)
 
 

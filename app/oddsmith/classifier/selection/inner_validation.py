@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
 
@@ -119,7 +118,7 @@ class InnerValidation:
             own = recipe
             if recipe.searches_terms:
                 own = with_terms_chosen(task.only(some.training_mask()[0][some.ids]), recipe, step)
-            training = replace(task.training_set(own), start=self._start)
+            training = task.training_set(own).for_inner_folds(self._start)
             yield _SplitsAlike(some, training, training.fitter(some))
 
 

@@ -5,7 +5,7 @@ other representations of some columns against the best so far, and does nothing 
 `Tuner.tune` cross-validates one candidate, and finds the best regularisation for it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from oddsmith.classifier.selection.representations import (
     embedded,
     flexible,
     plainest,
+    recipe_for,
     with_characters,
     with_pool,
 )
@@ -62,7 +63,7 @@ def search(task: Task, progress: Progress) -> SearchResult:
     tuner = Tuner(task, learners[-1], progress)
     if not tuner.can_compare:
         message = "There are too few rows or groups to compare candidates, so the plainest was used."
-        recipe = tuner.plainest_recipe(learners[0])
+        recipe = _untried_recipe(tuner, learners)
         return SearchResult(recipe, [], [], [DataWarning("not_tuned", message), *_left_out_ids(task, recipe)])
     for learner in learners:
         tuner.budget.start_learner(is_last=learner is learners[-1])
@@ -81,6 +82,24 @@ def search(task: Task, progress: Progress) -> SearchResult:
     recipe = tuner.recipe_of(best)
     warnings = [*_left_out_ids(task, recipe), *_no_signal(tuner, learners[-1], best)]
     return SearchResult(recipe, candidates, tuner.skipped, warnings)
+
+
+def _untried_recipe(tuner: Tuner, learners: Sequence[type[Learner]]) -> Recipe:
+    """Return the recipe for rows too few to compare any: the plainest, or the encoder's if there is text.
+
+    From one example of each class, words learn next to nothing, and vectors and names a good deal.
+    """
+    task, learner = tuner.task, learners[-1]
+    form = embedded(task, beside_words=task.recipe.keep_words is True)
+    if form is None or learner.is_generative or not (task.text_columns and task.may_encode):
+        return tuner.plainest_recipe(learners[0])
+    names = [CLASS_NAMES] if _may_try_names(task) else []
+    pool = [with_pool(task)] if task.recipe.unlabelled == "learn" else []
+    return recipe_for(task, learner, (*plainest(task, learner), form, *names, *pool))
+
+
+def _may_try_names(task: Task) -> bool:
+    return task.recipe.class_names is None and any(class_texts(task.classes))
 
 
 def _try_embeddings_alone(tuner: Tuner, so_far: _BestSoFar) -> _BestSoFar:
@@ -133,7 +152,7 @@ def _try_names_and_pool(tuner: Tuner, so_far: _BestSoFar) -> _BestSoFar:
     ):
         return so_far
     best, required = trials.better(*encoded), None
-    if task.recipe.class_names is None and any(class_texts(task.classes)):
+    if _may_try_names(task):
         best = trials.better(best, tuner.add_to(best, CLASS_NAMES))
     if task.recipe.unlabelled == "learn":
         required = tuner.add_to(best, with_pool(task))

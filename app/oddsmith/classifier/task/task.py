@@ -108,8 +108,6 @@ class Task:
     count_shares: CountShares | None = None
     readings: dict[str, tuple[Reader, Partitions[Any]]] = field(default_factory=dict)
     """`readings` caches each fitted reader and its data, by the reader's key."""
-    neighbours: dict[tuple[str, ...], Neighbours] = field(default_factory=dict)
-    """`neighbours` caches the nearest rows of the pool and of the labelled rows, by the embeddings' keys."""
 
     @cached_property
     def observations(self) -> Floats:
@@ -205,13 +203,13 @@ class Task:
         keys, (_, inputs) = tuple(each.key for each in embeddings), self._read_table(spec.terms)
         sizes = self.table.partition_sizes
         own = gather_rows(inputs, sizes, pool.rows)
-        if keys not in self.neighbours:
+        if keys not in pool.neighbours:
             both = gather_rows(inputs, sizes, pool.labelled), own
             vectors = np.concatenate([directions(each, keys) for each in both])
             side_by_side = partial(inputs.select([0]).map_items, size=vectors.nbytes)
-            self.neighbours[keys] = Neighbours.of(vectors, side_by_side)
+            pool.neighbours[keys] = Neighbours.of(vectors, side_by_side)
         return Unlabelled(
-            pool, own, self.neighbours[keys], np.arange(sum(sizes)) if self.rows is None else self.rows
+            pool, own, pool.neighbours[keys], np.arange(sum(sizes)) if self.rows is None else self.rows
         )
 
     def classifier(self, model: AdditiveModel, recipe: Recipe) -> Classifier:
