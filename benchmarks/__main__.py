@@ -40,6 +40,7 @@ BENCHMARKS = {
         deployment.join,
         deployment.idle_monitors,
         encoding.training_with_an_encoder,
+        encoding.learning_from_a_pool,
         encoding.serving_with_an_encoder,
     )
 }

@@ -44,7 +44,7 @@ def articles(rows: int = 11_000, topics: int = 20, words: int = 120_000) -> pd.D
 def tickets(rows: int = 10_003, intents: int = 77) -> pd.DataFrame:
     """As many and as long as Banking77's. Half of each one's words, all real ones, are its intent's own."""
     random = np.random.default_rng(0)
-    examples = pd.read_csv(Path(__file__).parent.parent / "examples/tickets.csv")
+    examples = pd.read_csv(Path(__file__).parent.parent / "examples/more_tickets.csv")
     words = np.unique(" ".join(examples.text).lower().split())
     own, labels = random.choice(words, (intents, 30)), np.arange(rows) % intents
     sizes = random.lognormal(1.6, 0.5, rows).astype(int) + 1

@@ -6,12 +6,13 @@ import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from sklearn.linear_model import LogisticRegressionCV
 
 from benchmarks.data import TARGET
-from benchmarks.harness import Bench, Result, speed_up
+from benchmarks.harness import Bench, Result, at_most, speed_up
 from benchmarks.serving import rate, rates
 from oddsmith.cores import usable_cores
 from oddsmith.embedding.files import EncoderFiles
@@ -72,6 +73,23 @@ def training_with_an_encoder(bench: Bench) -> Iterator[Result]:
 
         (seconds, _), (peer, _) = bench.timed(ours, 2), bench.timed(theirs, 2)
         yield speed_up(f"`auto` with an encoder, {work}", seconds, peer, "`LogisticRegressionCV`", 1)
+    bench.restart()
+
+
+def learning_from_a_pool(bench: Bench) -> Iterator[Result]:
+    """The whole table is encoded first, so the times leave its encoding out."""
+    bench.restart(encoders=REAL)
+    tickets = bench.frame("tickets")
+    for examples in (3, 10):
+        few = tickets.groupby(TARGET).sample(examples, random_state=0)
+        datasets = (bench.api.upload(each)["id"] for each in (tickets.assign(**{TARGET: few[TARGET]}), few))
+        trainings = [partial(bench.post, "/models", dataset=each, target=TARGET) for each in datasets]
+        if trainings[0]()["recipe"].get("unlabelled") != "learn":
+            print(f"On {examples} an intent, auto did not keep the unlabelled rows.")
+        (seconds, _), (alone, _) = (bench.timed(train, 3) for train in trainings)
+        yield at_most(
+            f"`auto` with a pool, {examples} an intent", seconds, alone, "the labelled rows alone", 3
+        )
     bench.restart()
 
 

@@ -269,3 +269,22 @@ def test_encoding_shows_its_progress_and_can_be_cancelled(database_url):
         api.post(f"/jobs/{job}/cancel")
         assert api.ended(job)["status"] == "cancelled"
         assert trained(api, REAL)["recipe"]["encoder"] == REAL
+
+
+def test_no_test_row_is_learned_from_the_pool_in_silence(reading, tiny):
+    """People label texts from the pile, which stay in the dataset as unlabelled rows too."""
+    pile = tickets(120, seed=11)
+    table = pile | {"y": pile["y"][:10] + [None] * 110}
+    reading.upload(table, name="pile", types="text:text")
+    recipe = {"encoder": tiny, "unlabelled": "learn", "features": ["text"], **LR}
+    first = reading.post("/models", name="piled", dataset="pile", **recipe)
+    assert (first["row_count"], first["recipe"]["calibration"], codes(first)) == (10, "temperature", set())
+    later = [{"text": text, "y": label} for text, label in zip(*pile.values(), strict=True)][70:]
+    tested = reading.post("/evaluations/test", model="piled", dataset=reading.upload(later)["id"])
+    assert "tested_on_unlabelled" in codes(tested)
+
+    gated = reading.post("/models/piled/retrain", add=later, gate={"min": {"accuracy": 0.6}})
+    # The gate holds out the newest fifth of the 50 new rows, and the pile's copies of those go with them.
+    rest = {"text": pile["text"][:110] + pile["text"][70:110], "y": table["y"][:110] + pile["y"][70:110]}
+    same = reading.post("/models", dataset=reading.upload(rest, types="text:text")["id"], **recipe)
+    assert posteriors(reading, gated) == approx(posteriors(reading, same), abs=1e-6)

@@ -28,7 +28,7 @@ from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.embedding import encoder
 from oddsmith.sklearn import OddsmithClassifier, OddsmithWarning
 from tests.classifier.tables import LR, NB, mixed, records
-from tests.embedding.encoders import tiny_encoder
+from tests.embedding.encoders import tickets, tiny_encoder
 
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.sklearn.OddsmithWarning")
 
@@ -316,3 +316,14 @@ def test_without_scikit_learn_the_import_names_the_extra():
     script = "import sys; sys.modules['sklearn'] = None; import oddsmith.sklearn"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert 'pip install ".[sklearn]"' in done.stderr
+
+
+def test_a_row_with_no_label_is_learned_only_if_that_is_asked_for(tmp_path):
+    frame, folder = pd.DataFrame(tickets(40)), tiny_encoder(tmp_path / "tiny")
+    few = frame.y.map({"animal": 0, "colour": 1}).where(frame.index < 10)
+    model = OddsmithClassifier(LR, encoder=folder, keep_words=False)
+    with pytest.raises(ValueError, match='unlabelled="learn"'):
+        model.fit(frame[["text"]], few)
+    model.set_params(unlabelled="learn").fit(frame[["text"]], few, upload={"types": "text:text"})
+    assert model.classes_.tolist() == [0, 1]
+    assert model.score(frame[["text"]], frame.y == "colour") > 0.9

@@ -85,6 +85,13 @@ class HashedTable:
         return cls(table, labels.codes, features, labelled[labels.codes >= 0])
 
 
+def hash_texts(table: Table, classifier: Classifier) -> Ints:
+    """Hash each row's texts alone, which is how a pool of unlabelled rows tells copies."""
+    table, texts = aligned(table, classifier, needs_target=False), classifier.spec.text_columns
+    columns = {name: column for name, column in classifier.columns.items() if name in texts}
+    return hash_table(table, list(columns.values()), match_columns(table, columns)[0])
+
+
 def hash_labelled_rows(classifier: Classifier, rows: Sequence[Mapping[str, Any]]) -> Ints:
     """Hash the rows of an update, in the same way as `HashedTable.labelled`."""
     target = classifier.target
@@ -137,7 +144,22 @@ def find_overlap(
     copies = _exact_copies(training, test, classifier)
     are_many = bool(copies) and np.isin(test.labelled, training.labelled).mean() > _NATURAL_COPIES
     near = [] if are_many else near_copies(sample.without(groups), features, texts)
-    return Overlap([*(near or copies), *groups], bool(are_many or near))
+    return Overlap(
+        [*(near or copies), *groups, *_in_pool(training, test, classifier)], bool(are_many or near)
+    )
+
+
+def _in_pool(training: HashedTable, test: HashedTable, classifier: Classifier) -> list[DataWarning]:
+    """Warn if many test rows are among the unlabelled rows that the model learned from."""
+    if classifier.recipe.unlabelled != "learn":
+        return []
+    pool, tested = (hash_texts(each.table, classifier) for each in (training, test))
+    share = np.isin(tested[test.labels >= 0], pool[training.labels < 0]).mean()
+    message = (
+        f"The training dataset has {share:.0%} of the test texts as unlabelled rows, which the model learns "
+        "from, so the results may flatter it. Test on other texts, or add these labels and cross-validate."
+    )
+    return [DataWarning("tested_on_unlabelled", message)] if share > _NATURAL_COPIES else []
 
 
 def _unlike_columns(training: Table, test: Table, columns: Mapping[str, Column]) -> set[str]:

@@ -34,8 +34,9 @@ _GUESS_WEIGHT = 0.3
 _FIRST_TOLERANCE, _GUESS_TOLERANCE = 1e-3, 0.05
 # An inner fold spreads labels over the whole pool, and then fits a sample of it, which is far quicker.
 _INNER_GUESSES = 3000
-# Names are used if, on average, under this share of the other classes is nearer to a name than its own.
-_MOST_NEARER_CLASSES = 0.25
+# On two classes, 95% of names that mean nothing have less than this likeness to their texts. On more classes
+# they have less still, and good names have from 0.2 to 0.7.
+_LEAST_LIKENESS = 0.12
 _BYTES_A_CELL = 32
 
 _NAMES_UNUSED = DataWarning(
@@ -202,9 +203,10 @@ def _name_rows(training: SemiSupervisedSet, labelled: Examples) -> Examples | No
     """
     classes, firsts = np.unique(labelled.labels, return_index=True)
     keys, names = list(training.names), take_rows(training.names, classes)
-    is_named = directions(names, keys).any(axis=1)
-    sums = (labelled.labels == classes[is_named, None]) @ directions(labelled.in_memory, keys)
-    if not _suit_their_classes(directions(names, keys)[is_named], _of_length_one(sums)):
+    vectors = directions(names, keys)
+    is_named = vectors.any(axis=1)
+    sums = sparse.csr_array(labelled.labels == classes[is_named, None]) @ directions(labelled.in_memory, keys)
+    if not _suit_their_classes(vectors[is_named], _of_length_one(sums)):
         return None
     inputs = dict(take_rows(labelled.in_memory, firsts)) | dict(names)
     for key in {each.reader.key for each in training.features if isinstance(each.term, WordTerm)}:
@@ -214,16 +216,15 @@ def _name_rows(training: SemiSupervisedSet, labelled: Examples) -> Examples | No
 
 
 def _suit_their_classes(names: Floats, centres: Floats) -> bool:
-    """Say whether the (classes, dimensions) names lie nearer to their own classes' centres than to others.
+    """Say whether the (classes, dimensions) names differ from each other as their classes' centres do.
 
-    Both are centred, since short names resemble each other more than they do any text. With names that mean
-    nothing, half of the other classes are nearer than a name's own.
+    The likeness is the mean cosine of a name and its centre. Both are centred first, since short names
+    resemble each other more than they do any text.
     """
     if len(names) < 2:
         return False
-    nearness = (names - names.mean(axis=0)) @ _of_length_one(centres - centres.mean(axis=0)).T
-    nearer = np.count_nonzero(nearness >= nearness.diagonal()[:, None], axis=1) - 1
-    return bool(nearer.mean() <= _MOST_NEARER_CLASSES * (len(names) - 1))
+    names, centres = (_of_length_one(each - each.mean(axis=0)) for each in (names, centres))
+    return bool(np.vecdot(names, centres).mean() >= _LEAST_LIKENESS)
 
 
 def _guessed_rows(

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from oddsmith.classifier.leakage.overlap import HashedTable
+from oddsmith.classifier.leakage.overlap import HashedTable, hash_texts
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.task.recency import oldest_first
 from oddsmith.classifier.task.time_order import read_times
@@ -51,6 +51,8 @@ class HeldOutGate:
     rival: ModelUnderTest
     rows: NewRows
     held_out: Bools
+    withheld: Bools
+    """`withheld` marks the rows that the new version must not learn: those held out, and their copies."""
     class_counts: Ints
     """`class_counts` counts the held-out rows of each of the parent's classes."""
     class_shares: Floats
@@ -71,9 +73,17 @@ class HeldOutGate:
         require_same_target(parent, rival)
         # If a version's training rows are gone, it may have learned any row that the dataset already had.
         learned = [each.open(database) or rows.base.dataset for each in {parent.trained_on, rival.trained_on}]
-        held_out, counts = _newest_unlearned(attempt, rows.dataset, classifier, learned)
+        held_out, withheld, counts = _newest_unlearned(attempt, rows.dataset, classifier, learned)
         shares = classifier.class_counts / classifier.class_counts.sum()
-        return cls(gate, ModelUnderTest.load(database, rival), rows, held_out, counts[: len(shares)], shares)
+        return cls(
+            gate,
+            ModelUnderTest.load(database, rival),
+            rows,
+            held_out,
+            withheld,
+            counts[: len(shares)],
+            shares,
+        )
 
     def test(
         self, attempt: Attempt, candidate: ModelUnderTest, live_id: str, progress: Progress
@@ -106,14 +116,16 @@ class HeldOutGate:
 
 def _newest_unlearned(
     attempt: Attempt, dataset: StoredDataset, classifier: Classifier, learned: Iterable[StoredDataset]
-) -> tuple[Bools, Ints]:
+) -> tuple[Bools, Bools, Ints]:
     """Mark the newest fifth of the labelled rows that are in none of `learned`, or refuse too few.
 
-    Also return the count of each label among them, the classifier's classes first.
+    Also return those marks with the unlabelled copies that the model would learn, and the count of each label
+    among the marked rows, the classifier's classes first.
     """
     with open_table(dataset, attempt.settings) as table:
         rows, time_column = HashedTable.of(table, classifier), classifier.recipe.time_column
         times = read_times(rows.table, time_column, rows.labels) if time_column else None
+        texts = hash_texts(table, classifier) if classifier.recipe.unlabelled == "learn" else None
     is_new = rows.labels >= 0
     for each in learned:
         with open_table(each, attempt.settings) as table:
@@ -129,4 +141,5 @@ def _newest_unlearned(
             f"It needs {_FEWEST_OF_OTHER_CLASSES} of those outside the commonest class, and has {others}. "
             "Try again when there are more rows of each class.",
         )
-    return held_out, counts
+    is_copy = False if texts is None else (rows.labels < 0) & np.isin(texts, texts[held_out])
+    return held_out, held_out | is_copy, counts

@@ -95,8 +95,9 @@ def draft_retraining(
     gathering, choosing, training, testing = weighted_stages(progress, [1, 8 * bool(chooses), 4, bool(gate)])
     rows = NewRows.gather(attempt, version, before, dataset_ref, request, gathering)
     gating = HeldOutGate.of(attempt, gate, version, before, live, rows) if gate else None
-    learned = rows.dataset.only(~gating.held_out) if gating else rows.dataset
-    source = rows.trained_on(version, gating.held_out if gating else None)
+    learned = rows.dataset.only(~gating.withheld) if gating else rows.dataset
+    source = rows.trained_on(version, int(gating.held_out.sum()) if gating else 0)
+    source = source.holding_out(gating.withheld) if gating else source
     decision = request.decision if "decision" in given else before.recipe.decision
     half_life = request.half_life if "half_life" in given else before.recipe.half_life
     with (

@@ -20,7 +20,7 @@ from oddsmith.classifier.table import find_column
 from oddsmith.classifier.task.hashing import cell_keys
 from oddsmith.classifier.task.targets import read_labels
 from oddsmith.classifier.updating import require_labels
-from oddsmith.engine.arrays import Bools, Floats
+from oddsmith.engine.arrays import Floats
 from oddsmith.engine.progress import Progress
 from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, quoted, within
 from oddsmith.service.compute.tables import open_table
@@ -98,13 +98,13 @@ class NewRows:
     def dataset(self) -> StoredDataset:
         return (self.grown or self.base).dataset
 
-    def trained_on(self, parent: Version, held_out: Bools | None) -> TrainedOn:
-        """Describe the training rows of a version that learns this dataset, less the rows `held_out`."""
+    def trained_on(self, parent: Version, tested: int) -> TrainedOn:
+        """Describe the rows of a version that learns this dataset, of which a gate tests `tested` rows."""
         source = TrainedOn(self.dataset.id, self.base.entry.name, None, parent.trained_on.traffic_before)
         if self.traffic is not None:
-            until = self.traffic.start_of_newest(0 if held_out is None else int(held_out.sum())).timestamp()
+            until = self.traffic.start_of_newest(tested).timestamp()
             source = source._replace(traffic_before=max(until, source.traffic_before or 0))
-        return source if held_out is None else source.holding_out(held_out)
+        return source
 
     def add(self, connection: Connection) -> None:
         if self.grown is not None:
