@@ -5,7 +5,7 @@ their neighbours correct, and a second fit learns from those too. The result is 
 """
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
@@ -15,6 +15,7 @@ from scipy import sparse
 
 from oddsmith.classifier.additive import NOT_REPORTED, AdditiveModel
 from oddsmith.classifier.learners.base import Fitter, Regularisation, TrainingSet
+from oddsmith.classifier.readers.vectors import EmbeddingReader
 from oddsmith.classifier.terms.sets import total_width
 from oddsmith.classifier.terms.words import WordTerm
 from oddsmith.engine.arrays import Bools, Floats, Ints
@@ -22,7 +23,7 @@ from oddsmith.engine.data import Bag, Inputs, take_rows
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.label_spreading import Neighbours, sharpened, spread
 from oddsmith.engine.logistic.solver import TOLERANCE
-from oddsmith.engine.partitions import Examples
+from oddsmith.engine.partitions import Examples, Item, Partitions, Result, gather_rows
 from oddsmith.engine.progress import Progress, concurrent_stages, no_progress
 from oddsmith.errors import DataWarning
 
@@ -53,11 +54,24 @@ def class_texts(classes: Sequence[str]) -> list[str | None]:
     return [_BETWEEN_WORDS.sub(" ", name).strip() if _WORD.search(name) else None for name in classes]
 
 
-def directions(inputs: Inputs, keys: Sequence[str]) -> Floats:
+def embedded_names(classes: Sequence[str], readers: Sequence[EmbeddingReader]) -> dict[str, Floats]:
+    """Read each class's name as the text of a row, and return each reader's array by its key."""
+    rows = [{each.columns[0].name: text for each in readers} for text in class_texts(classes)]
+    return {each.key: each.from_rows(rows) for each in readers}
+
+
+def _directions(inputs: Inputs, keys: Sequence[str]) -> Floats:
     """Join each row's embeddings, as (rows, dimensions) of length 1. A row with no text has length 0."""
     # An embedding's reader puts two rows of flags after its dimensions.
     vectors = np.nan_to_num(np.concatenate([inputs[key][:-2] for key in keys]).T)
     return _of_length_one(vectors)
+
+
+def _side_by_side(
+    table: Partitions[Inputs], work: Callable[[Item], Result], items: Sequence[Item], size: int
+) -> Iterator[Result]:
+    """Map over items on the table's threads. They read no partition, so a table of one serves for any."""
+    return table.select([0]).map_items(work, items, size)
 
 
 def _of_length_one(vectors: Floats) -> Floats:
@@ -93,6 +107,21 @@ class Pool:
         if self.times is not None and (self.times[held_out] > (newest := self.times[trained].max())).any():
             is_usable &= self.times[self.rows] <= newest
         return is_usable
+
+    def read(
+        self, table: Partitions[Inputs], sizes: Sequence[int], keys: tuple[str, ...], own_rows: Ints | None
+    ) -> "Unlabelled":
+        """Gather the pool from the inputs of a whole table, and find neighbours by the embeddings `keys`.
+
+        `own_rows` has the table's rows that the training set holds, unless it holds them all.
+        """
+        inputs = gather_rows(table, sizes, self.rows)
+        if keys not in self.neighbours:
+            both = gather_rows(table, sizes, self.labelled), inputs
+            vectors = np.concatenate([_directions(each, keys) for each in both])
+            self.neighbours[keys] = Neighbours.of(vectors, partial(_side_by_side, table, size=vectors.nbytes))
+        table_rows = np.arange(sum(sizes)) if own_rows is None else own_rows
+        return Unlabelled(self, inputs, self.neighbours[keys], table_rows)
 
 
 @dataclass(frozen=True)
@@ -146,8 +175,7 @@ class _Fitter:
         rows, width = len(self._rows) + (len(more.pool.rows) if more else 0), total_width(training.features)
         size = _BYTES_A_CELL * (rows + width) * (training.examples.class_count + min(width, 1000))
         fit = partial(self._fit_split, regularisation, tolerance)
-        # The splits read no partition, so they can run side by side as they would on a table of one.
-        models = training.examples.inputs.select([0]).map_items(fit, work, size)
+        models = _side_by_side(training.examples.inputs, fit, work, size)
         # The counts and the likelihood that users see are those of the labelled rows.
         return [
             replace(model, class_counts=counts, fit_report=NOT_REPORTED)
@@ -203,9 +231,11 @@ def _name_rows(training: SemiSupervisedSet, labelled: Examples) -> Examples | No
     """
     classes, firsts = np.unique(labelled.labels, return_index=True)
     keys, names = list(training.names), take_rows(training.names, classes)
-    vectors = directions(names, keys)
+    vectors = _directions(names, keys)
     is_named = vectors.any(axis=1)
-    sums = sparse.csr_array(labelled.labels == classes[is_named, None]) @ directions(labelled.in_memory, keys)
+    sums = sparse.csr_array(labelled.labels == classes[is_named, None]) @ _directions(
+        labelled.in_memory, keys
+    )
     if not _suit_their_classes(vectors[is_named], _of_length_one(sums)):
         return None
     inputs = dict(take_rows(labelled.in_memory, firsts)) | dict(names)

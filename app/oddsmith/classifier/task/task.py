@@ -13,9 +13,7 @@ from oddsmith.classifier.learners.base import TrainingSet
 from oddsmith.classifier.learners.semi_supervised import (
     Pool,
     SemiSupervisedSet,
-    Unlabelled,
-    class_texts,
-    directions,
+    embedded_names,
 )
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Reader
@@ -43,12 +41,12 @@ from oddsmith.classifier.task.time_order import read_times
 from oddsmith.classifier.task.unlabelled import MOST_LABELLED_ROWS, TOO_MANY_LABELS, SomeRows, pool_rows
 from oddsmith.classifier.terms.base import Features, Term
 from oddsmith.classifier.terms.sets import build_features, limit_parameters, readers_of, with_readers
+from oddsmith.classifier.terms.words import TextTerm
 from oddsmith.embedding.encoder import CHARACTERS_A_TOKEN
 from oddsmith.embedding.source import EncoderId, EncoderSource
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs, take_rows
-from oddsmith.engine.label_spreading import Neighbours
-from oddsmith.engine.partitions import Examples, Partitions, by_partition, gather_rows
+from oddsmith.engine.partitions import Examples, Partitions, by_partition
 from oddsmith.engine.progress import Progress, stages
 from oddsmith.errors import DataWarning, quoted
 from oddsmith.tabular.schema import Column
@@ -101,8 +99,8 @@ class Task:
     """The search for duplicate rows compared these columns. It is None if it did not run or gave up."""
     pool: Pool | None = None
     """`pool` has the unlabelled rows that the recipe may learn from, if there are any."""
-    encoded: Bools | None = None
-    """`encoded` marks the table's rows whose texts are worth encoding, unless all are."""
+    learned: Bools | None = None
+    """`learned` marks the table's rows that have a label or are in the pool, unless all do."""
     rows: Ints | None = None
     """If `rows` is set, the task has only these ascending rows of the table, which may repeat."""
     count_shares: CountShares | None = None
@@ -158,13 +156,14 @@ class Task:
     @cached_property
     def may_encode(self) -> bool:
         """A task may use its encoder if the recipe asked for it, or if there is not much text to encode."""
-        rows = sum(self.table.partition_sizes) if self.encoded is None else np.count_nonzero(self.encoded)
+        rows = sum(self.table.partition_sizes) if self.learned is None else np.count_nonzero(self.learned)
         tokens = (rows - (len(self.pool.rows) if self.pool else 0)) * self.tokens_a_row
         return self.encoder is not None and bool(self.recipe.encoder or tokens <= _MOST_TOKENS_TRIED)
 
     @property
-    def _table_to_encode(self) -> Table:
-        return self.table if self.encoded is None else SomeRows(self.table, self.encoded)
+    def _table_of_texts(self) -> Table:
+        """Texts are read from this table, so that no row is tokenised or encoded in vain."""
+        return self.table if self.learned is None else SomeRows(self.table, self.learned)
 
     def encode_texts(self, progress: Progress) -> Progress:
         """Encode the texts ahead of any fit, if there is an encoder. Return the progress that remains."""
@@ -172,7 +171,7 @@ class Task:
             return progress
         encoding, rest = stages(progress, 2)
         readers = {EmbeddingReader((each,), self.encoder): each for each in self.text_columns}
-        encode_ahead(self._table_to_encode, readers, encoding)
+        encode_ahead(self._table_of_texts, readers, encoding)
         return rest
 
     def resolve(self, recipe: Recipe) -> ModelSpec:
@@ -187,30 +186,15 @@ class Task:
         is_plain_sample = not (recipe.group_column or recipe.half_life)
         training = TrainingSet(spec.learner, features, examples, positive, is_plain_sample)
         embeddings = [each for each in readers_of(features).values() if isinstance(each, EmbeddingReader)]
-        names = self._class_names(embeddings) if recipe.class_names else {}
-        unlabelled = self._unlabelled(spec, embeddings) if recipe.unlabelled == "learn" else None
+        names, unlabelled, sizes = {}, None, self.table.partition_sizes
+        if recipe.class_names:
+            names = embedded_names(self.classes, [each.using(self.table.encoders) for each in embeddings])
+        if recipe.unlabelled == "learn" and self.pool:
+            (_, inputs), keys = self._read_table(spec.terms), tuple(each.key for each in embeddings)
+            unlabelled = self.pool.read(inputs, sizes, keys, self.rows)
         if not (names or unlabelled):
             return training
         return SemiSupervisedSet(**vars(training), names=names, unlabelled=unlabelled)
-
-    def _class_names(self, embeddings: Sequence[EmbeddingReader]) -> dict[str, Floats]:
-        rows = [{each.columns[0].name: text for each in embeddings} for text in class_texts(self.classes)]
-        return {each.key: each.using(self.table.encoders).from_rows(rows) for each in embeddings}
-
-    def _unlabelled(self, spec: ModelSpec, embeddings: Sequence[EmbeddingReader]) -> Unlabelled | None:
-        if (pool := self.pool) is None:
-            return None
-        keys, (_, inputs) = tuple(each.key for each in embeddings), self._read_table(spec.terms)
-        sizes = self.table.partition_sizes
-        own = gather_rows(inputs, sizes, pool.rows)
-        if keys not in pool.neighbours:
-            both = gather_rows(inputs, sizes, pool.labelled), own
-            vectors = np.concatenate([directions(each, keys) for each in both])
-            side_by_side = partial(inputs.select([0]).map_items, size=vectors.nbytes)
-            pool.neighbours[keys] = Neighbours.of(vectors, side_by_side)
-        return Unlabelled(
-            pool, own, pool.neighbours[keys], np.arange(sum(sizes)) if self.rows is None else self.rows
-        )
 
     def classifier(self, model: AdditiveModel, recipe: Recipe) -> Classifier:
         """Give a fitted model its recipe, its target and the names of its classes."""
@@ -229,11 +213,12 @@ class Task:
     def _read_table(self, terms: Iterable[Term]) -> tuple[Features, Partitions[Inputs]]:
         features = build_features(terms, {column.name: column for column in self.feature_columns})
         readers = readers_of(features)
+        of_text = {each.reader.key for each in features if isinstance(each.term, TextTerm)}
         for key, reader in readers.items():
             if key not in self.readings:
                 # A task of only some rows keeps just those in memory, in `read`.
                 is_read_often = self.rows is None and (self.recipe.is_tuned or self.recipe.is_calibrated)
-                table = self._table_to_encode if isinstance(reader, EmbeddingReader) else self.table
+                table = self._table_of_texts if key in of_text else self.table
                 self.readings[key] = reader.fit(table, resident=is_read_often)
         first, *others = [self.readings[key][1] for key in readers] or [self.table.read([self.target.name])]
         features = with_readers(features, {key: self.readings[key][0] for key in readers})
@@ -304,24 +289,23 @@ def open_task(
 
 
 def _with_pool(task: Task, has_label: Bools) -> Task:
-    """Choose the unlabelled rows that the task may learn from. No other unlabelled row is encoded."""
-    if task.encoder is None:
-        return task
+    """Choose the unlabelled rows that the task may learn from."""
     recipe, labelled = task.recipe, np.flatnonzero(task.labels >= 0)
-    if len(labelled) > MOST_LABELLED_ROWS:
+    if task.encoder and len(labelled) > MOST_LABELLED_ROWS:
         warnings = [TOO_MANY_LABELS] if recipe.class_names or recipe.unlabelled == "learn" else []
         recipe = recipe.changed(class_names=False, unlabelled="ignore")
         task = replace(task, recipe=recipe, warnings=[*task.warnings, *warnings])
     if has_label.all():
         return task
-    encoded, pool = has_label.copy(), None
+    learned, pool = has_label.copy(), None
     may_learn = recipe.unlabelled == "learn" or (recipe.unlabelled is None and recipe.algorithm == "auto")
-    if may_learn and task.text_columns:
-        rows = pool_rows(task.table, task.text_columns, has_label, task.tokens_a_row)
-        order = np.arange(len(encoded), dtype=np.float64) if task.times is None else task.times
+    texts = task.text_columns or [each for each in task.feature_columns if each.name in task.optional]
+    if task.encoder and may_learn and texts:
+        rows = pool_rows(task.table, texts, has_label, task.tokens_a_row)
+        order = np.arange(len(learned), dtype=np.float64) if task.times is None else task.times
         pool = Pool(rows, labelled, task.subjects, order if recipe.ordered else None) if len(rows) else None
-        encoded[rows] = True
-    return replace(task, pool=pool, encoded=encoded)
+        learned[rows] = True
+    return replace(task, pool=pool, learned=learned)
 
 
 def _with_encoder_named(recipe: Recipe, source: EncoderSource) -> Recipe:

@@ -59,7 +59,7 @@ def pool_warnings(target: Column, unlabelled: int, used: int) -> list[DataWarnin
 
 @dataclass(frozen=True)
 class SomeRows:
-    """This view of a table is blank outside the marked rows, so that no other row's text is encoded."""
+    """This view of a table is blank outside the marked rows."""
 
     table: Table
     kept: Bools
