@@ -23,7 +23,7 @@ from oddsmith.classifier.persistence import serialising
 from oddsmith.classifier.recipe.recipe import Label, Recipe
 from oddsmith.classifier.recipe.rules import action_names
 from oddsmith.cores import usable_cores
-from oddsmith.engine.arrays import Floats
+from oddsmith.engine.arrays import Bools, Floats
 from oddsmith.errors import DataWarning, listed
 from oddsmith.tabular.column_types.sparse import FEATURES
 from oddsmith.tabular.frames import FrameColumn, by_unique_name, column_name, flat_columns, json_cell
@@ -167,9 +167,12 @@ class OddsmithClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy. A row that is handed off counts as wrong, so handing off wins no search."""
         check_is_fitted(self)
-        if not self._hand_offs():
+        if not self._hand_offs() and self.unlabelled != "learn":
             return float(super().score(X, y, sample_weight))
-        return float(np.average(self.predict(X) == column_or_1d(y), weights=sample_weight))
+        labels = column_or_1d(_as_labels(y))
+        tested = _has_label(labels)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[tested]
+        return float(np.average(self.predict(X)[tested] == labels[tested], weights=weights))
 
     def effects(self) -> list[dict[str, Any]]:
         """List what each column and interaction adds to the log-odds, as the route `/effects` does."""
@@ -288,8 +291,7 @@ def _named_columns(table: _Table) -> tuple[dict[str, FrameColumn], list[DataWarn
 
 def _read_target(y: Any, *, may_lack_labels: bool) -> tuple[NDArray[Any], Target]:
     """Return the distinct labels in scikit-learn's order, and the target that spells them as text."""
-    # Left to itself, `column_or_1d` turns the nullable types of pandas into floats.
-    y = column_or_1d(np.asarray(y), warn=True)
+    y = column_or_1d(_as_labels(y), warn=True)
     # Only the distinct labels are sorted, since sorting all of Python's strings would slow a quick fit.
     distinct = np.fromiter(dict.fromkeys(y), object) if y.dtype == object else np.unique(y)
     if None in map(json_cell, distinct):
@@ -298,7 +300,7 @@ def _read_target(y: Any, *, may_lack_labels: bool) -> tuple[NDArray[Any], Target
                 "Input y contains NaN or None. Give each row a label, drop those that have none, or set "
                 'unlabelled="learn".'
             )
-        has_label, codes = np.array([json_cell(each) is not None for each in y]), np.full(len(y), -1)
+        has_label, codes = _has_label(y), np.full(len(y), -1)
         classes, target = _read_target(y[has_label].tolist(), may_lack_labels=False)
         codes[has_label] = target.codes
         return classes, replace(target, codes=codes)
@@ -309,6 +311,20 @@ def _read_target(y: Any, *, may_lack_labels: bool) -> tuple[NDArray[Any], Target
     if len(labels) < 2:
         raise ValueError(f"y has only one class, {listed(labels)}. A classifier needs at least two.")
     return classes, Target(labels, classes.searchsorted(y), is_text=isinstance(classes[0], str))
+
+
+def _has_label(y: NDArray[Any]) -> Bools:
+    has_label = np.array([json_cell(each) is not None for each in y])
+    if not has_label.any():
+        raise ValueError("No row of y has a label. Give some rows of each class theirs.")
+    return has_label
+
+
+def _as_labels(y: Any) -> NDArray[Any]:
+    """Return labels as an array. A NaN among strings stays missing, where numpy would spell it "nan"."""
+    # Left to itself, `column_or_1d` turns the nullable types of pandas into floats.
+    array = np.asarray(y)
+    return np.asarray(y, object) if array.dtype.kind == "U" and "nan" in array else array
 
 
 def _read_weights(given: Any, rows: int) -> Floats:

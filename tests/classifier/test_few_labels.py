@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import kneighbors_graph
 
 from oddsmith.classifier import training
+from oddsmith.classifier.inspection.effects import partial_effects
 from oddsmith.classifier.learners import semi_supervised
 from oddsmith.classifier.persistence.document import from_document, to_document
 from oddsmith.classifier.recipe.recipe import Recipe
@@ -47,10 +48,13 @@ def exact(monkeypatch):
         monkeypatch.setattr(semi_supervised, name, 1e-12)
 
 
-def regression(vectors, labels, weights):
-    """Fit scikit-learn's regression to the vectors scaled as the manual says, and return its posteriors."""
-    mean = np.average(vectors, 0, weights)
-    scale = np.sqrt(np.average((vectors - mean) ** 2, 0, weights).mean())
+def embedded(texts):
+    return Synonyms().encode(None, texts, 0).vectors.astype(float)
+
+
+def regression(labelled, vectors, labels, weights=None):
+    """Fit scikit-learn's regression to vectors on the labelled ones' scale, and return its posteriors."""
+    mean, scale = labelled.mean(axis=0), np.sqrt(labelled.var(axis=0).mean())
     fit = LogisticRegression(tol=1e-12, max_iter=5000).fit((vectors - mean) / scale, labels, weights)
     return lambda others: fit.predict_proba((others - mean) / scale)
 
@@ -58,9 +62,9 @@ def regression(vectors, labels, weights):
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_pool_is_learned_by_label_spreading_and_a_fit_to_its_soft_labels(classes, exact):
     frame, known = tickets(13, classes=classes), 13
-    vectors = Synonyms().encode(None, frame.text, 0).vectors.astype(float)
+    vectors = embedded(frame.text)
     labels, rest = np.arange(known) % classes, vectors[known:]
-    first = regression(vectors[:known], labels, np.ones(known))
+    first = regression(vectors[:known], vectors[:known], labels)
     edges = kneighbors_graph(vectors, 10, metric="cosine").toarray() * (vectors @ vectors.T).clip(0) ** 3
     edges = np.maximum(edges, edges.T)
     graph = edges / np.sqrt(np.outer(edges.sum(0), edges.sum(0)))
@@ -71,6 +75,7 @@ def test_the_pool_is_learned_by_label_spreading_and_a_fit_to_its_soft_labels(cla
     soft /= soft.sum(1, keepdims=True)
     # A soft label is one weighted copy of its row for each class.
     second = regression(
+        vectors[:known],
         np.vstack([vectors[:known], *[rest] * classes]),
         [*labels, *np.arange(classes).repeat(len(rest))],
         np.array([*np.ones(known), *0.3 * soft.T.ravel()]),
@@ -85,11 +90,10 @@ def test_the_pool_is_learned_by_label_spreading_and_a_fit_to_its_soft_labels(cla
 
 def test_a_name_is_one_more_example_of_its_class():
     frame, others = tickets(12, 12), tickets(seed=1)[["text"]]
-    named = pd.DataFrame({"text": ["apples pears", "cats Dogs", "reds blues"], "y": NAMES})
+    vectors = embedded([*frame.text, "apples pears", "cats Dogs", "reds blues"])
+    expected = regression(vectors[:12], vectors, np.arange(15) % 3)(embedded(others.text))
     model = train(frame, LR, **VECTORS, class_names=True)
-    assert posteriors(model, others) == approx(
-        posteriors(train(pd.concat([frame, named]), LR, **VECTORS), others)
-    )
+    assert posteriors(model, others) == approx(expected, abs=1e-5)
     assert (model.row_count, model.class_counts.tolist()) == (12, [4, 4, 4])
 
 
@@ -101,10 +105,36 @@ def test_names_that_mean_nothing_or_mislead_change_nothing(names):
     assert codes(model) == ["class_names_unused"]
 
 
-def test_a_name_makes_no_other_column_look_missing():
-    frame = tickets(12, 12).assign(amount=np.arange(12.0), channel=["mail", "chat"] * 6)
-    model = train(frame, LR, encoder="synonyms", class_names=True)
-    assert not [name for each in model.features for name in each.coefficient_names()[1] if name.missing]
+@pytest.mark.parametrize("more", [{}, {"smooth": True, "interactions": [["amount", "channel"]]}])
+def test_the_other_cells_of_the_pool_change_nothing_and_are_not_counted(more):
+    subjects = tickets(seed=2).text.str[:20]
+    frame = tickets().assign(amount=np.arange(90.0), channel=["mail", "chat"] * 45, subject=subjects)
+    # The copies of labelled texts have no subject, and must still be known for copies.
+    bare = pd.concat([frame[:12], frame[12:][["text"]], frame[:12][["text"]]])
+    recipe = {
+        "encoder": "synonyms",
+        "class_names": True,
+        "families": {"subject": "multinomial"},
+        **POOL,
+        **more,
+    }
+    full, model = (train(each, LR, **recipe) for each in (frame, bare))
+    rows = frame.drop(columns="y")
+    assert posteriors(model, rows) == approx(posteriors(full, rows))
+    channel = next(each for each in partial_effects(full) if each.features == ("channel",))
+    assert [point["rows"] for point in channel.points()] == [6, 6]
+    assert frame.text[50].split()[0].lower() not in str(to_document(full))
+
+
+def test_an_unlabelled_row_of_weight_0_is_left_out():
+    frame = tickets().assign(w=np.arange(90) < 70).astype({"w": int})
+    weighted, cut = (train(each, LR, **VECTORS, **POOL, weight_column="w") for each in (frame, frame[:70]))
+    assert posteriors(weighted, frame[["text"]]) == approx(posteriors(cut, frame[["text"]]))
+
+
+def test_with_too_few_labels_to_calibrate_the_pool_is_still_learned():
+    model = train(tickets(3), LR, **VECTORS, unlabelled="learn")
+    assert (model.recipe.calibration, "not_calibrated" in codes(model)) == ("none", True)
 
 
 @pytest.mark.parametrize("split", ["random", "groups", "ordered"])
@@ -121,6 +151,7 @@ def test_a_split_learns_nothing_of_its_test_rows_from_the_pool(split, exact):
     result = cross_validate(table(frame, rows_each=40), LR, method, **recipe)
     outcomes, order = result.outcomes, np.argsort(result.outcomes.rows)
     assert set(outcomes.rows) <= set(labelled.index)
+    assert "missing_target" not in codes(result)
     for number in np.unique(outcomes.split):
         tested = frame.loc[outcomes.rows[order][outcomes.split[order] == number]]
         kept = frame[~frame.text.isin(tested.text)]
@@ -130,7 +161,7 @@ def test_a_split_learns_nothing_of_its_test_rows_from_the_pool(split, exact):
             newest = labelled["at"][labelled["at"] < tested["at"].min()].max()
             kept = kept[(kept["at"] <= newest) & (kept.y.notna() | ~kept.text.isin(labelled.text))]
         expected = posteriors(train(kept, LR, **recipe), tested[["text"]])
-        assert held_out(result)[outcomes.split[order] == number] == approx(expected, abs=2e-3)
+        assert held_out(result)[outcomes.split[order] == number] == approx(expected, abs=1e-5)
 
 
 def test_only_the_labelled_rows_and_a_capped_pool_are_encoded(monkeypatch):

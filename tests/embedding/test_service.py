@@ -283,7 +283,9 @@ def test_no_test_row_is_learned_from_the_pool_in_silence(reading, tiny):
     tested = reading.post("/evaluations/test", model="piled", dataset=reading.upload(later)["id"])
     assert "tested_on_unlabelled" in codes(tested)
 
-    gated = reading.post("/models/piled/retrain", add=later, gate={"min": {"accuracy": 0.6}})
+    gated = reading.post("/models/piled/retrain", add=later, gate={"require": "not_worse"})
+    (evaluation,) = reading.get("/evaluations", model=gated["id"])["items"]
+    assert "tested_on_unlabelled" in codes(reading.get(f"/evaluations/{evaluation['id']}"))
     # The gate holds out the newest fifth of the 50 new rows, and the pile's copies of those go with them.
     rest = {"text": pile["text"][:110] + pile["text"][70:110], "y": table["y"][:110] + pile["y"][70:110]}
     same = reading.post("/models", dataset=reading.upload(rest, types="text:text")["id"], **recipe)

@@ -327,3 +327,7 @@ def test_a_row_with_no_label_is_learned_only_if_that_is_asked_for(tmp_path):
     model.set_params(unlabelled="learn").fit(frame[["text"]], few, upload={"types": "text:text"})
     assert model.classes_.tolist() == [0, 1]
     assert model.score(frame[["text"]], frame.y == "colour") > 0.9
+    listed = frame.y.where(frame.index < 10).tolist()
+    model.fit(frame[["text"]], listed, upload={"types": "text:text"})
+    assert model.classes_.tolist() == ["animal", "colour"]
+    assert model.score(frame[["text"]], listed) == model.score(frame[["text"]][:10], listed[:10])

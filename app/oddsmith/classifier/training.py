@@ -21,7 +21,6 @@ from oddsmith.classifier.task.directions import check_directions
 from oddsmith.classifier.task.duplicates import with_duplicates_together
 from oddsmith.classifier.task.recency import with_recency
 from oddsmith.classifier.task.task import Task, open_task
-from oddsmith.classifier.task.unlabelled import pool_warnings
 from oddsmith.classifier.terms.base import VocabularyFeature
 from oddsmith.classifier.terms.embedding import cut_warnings
 from oddsmith.classifier.terms.sets import with_unused_dropped
@@ -31,7 +30,6 @@ from oddsmith.engine.data import Inputs
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.partitions import Examples
 from oddsmith.engine.progress import Progress, no_progress, stage, weighted_stages
-from oddsmith.errors import DataWarning
 
 
 def train(
@@ -66,16 +64,9 @@ def train(
     if check_signal and not is_checked and lacks_signal(task, classifier):
         warnings.append(NO_SIGNAL)
     warnings += [*classifier.warnings, *leaking_columns(task), *groups_across_inner_folds(task)]
-    return replace(_without_unused_vocabulary(classifier), warnings=[*_of_rows(task, classifier), *warnings])
-
-
-def _of_rows(task: Task, classifier: Classifier) -> list[DataWarning]:
-    """Return the task's warnings. A model that learned from unlabelled rows did not leave them out."""
-    if classifier.recipe.unlabelled != "learn":
-        return task.warnings
-    unlabelled, used = len(task.labels) - classifier.row_count, len(task.pool.rows) if task.pool else 0
-    others = (each for each in task.warnings if each.code != "missing_target")
-    return [*others, *pool_warnings(task.target, unlabelled, used)]
+    return replace(
+        _without_unused_vocabulary(classifier), warnings=[*task.warnings_under(classifier.recipe), *warnings]
+    )
 
 
 def fit_task(
@@ -97,6 +88,7 @@ def fit_task(
     training = replace(task.training_set(recipe), start=start if has_same_classes else None)
     (model,) = training.fitter(Folds.all_training(task.labels)).fit(progress=fitting)
     calibration, calibration_warnings = fit_calibration(task, recipe, model, calibrating)
+    recipe = recipe if calibration else recipe.changed(calibration="none")
     warnings = [
         *search_warnings,
         *calibration_warnings,

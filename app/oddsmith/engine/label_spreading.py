@@ -29,6 +29,7 @@ _Map = Callable[[Callable[[int], _Nearest], Sequence[int]], Iterable[_Nearest]]
 class Neighbours:
     """Neighbours lists each row's nearest rows and their cosines, nearest first, as (rows, listed) arrays."""
 
+    vectors: Floats
     rows: Ints
     cosines: Floats
 
@@ -36,7 +37,7 @@ class Neighbours:
     def of(cls, vectors: Floats, map_blocks: _Map = map) -> Self:
         """Compare all pairs of two or more (rows, dimensions) vectors, each of length 1 or 0."""
         blocks = map_blocks(partial(_nearest, vectors), range(0, len(vectors), _ROWS_AT_A_TIME))
-        return cls(*map(np.concatenate, zip(*blocks, strict=True)))
+        return cls(vectors, *map(np.concatenate, zip(*blocks, strict=True)))
 
     def graph(self, kept: Bools) -> sparse.csr_array:
         """Return the (kept, kept) matrix G = D^-½ · W · D^-½ of the marked rows.
@@ -44,6 +45,8 @@ class Neighbours:
         W joins two rows with the weight cos³ if either is among the other's 10 nearest, and D has W's sums.
         """
         rows, cosines, size = self.rows[kept], self.cosines[kept], np.count_nonzero(kept)
+        if kept[rows].sum(axis=1).min() < min(NEIGHBOURS, size - 1):  # The spare neighbours have run out.
+            return self.of(self.vectors[kept]).graph(np.ones(size, bool))
         is_edge = kept[rows] & (kept[rows].cumsum(axis=1) <= NEIGHBOURS) & (cosines > 0)
         ends = is_edge.nonzero()[0], (kept.cumsum() - 1)[rows[is_edge]]
         weights = sparse.csr_array((cosines[is_edge].astype(np.float64) ** 3, ends), (size, size))

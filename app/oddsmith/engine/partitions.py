@@ -101,33 +101,12 @@ class Examples:
     weights: Floats | None
     class_count: int
     groups: Ints | None = None
-    soft_labels: Floats | None = None
-    """A regression fits these (rows, classes) probabilities, if any. `labels` has the likeliest class."""
-
-    @classmethod
-    def of(cls, inputs: Inputs, labels: Ints, weights: Floats | None, class_count: int) -> Self:
-        """Make examples of one partition, in this process."""
-        return cls(InMemory([inputs]), [len(labels)], labels, weights, class_count)
 
     @property
     def in_memory(self) -> Inputs:
         """`in_memory` holds the inputs of examples that have only one partition."""
         (inputs,) = self.inputs
         return inputs
-
-    def followed_by(self, more: "Examples | None") -> "Examples":
-        """Join two sets of examples that have one partition each. The result has no groups."""
-        if more is None:
-            return self
-        both, indicators = (self, more), np.eye(self.class_count)
-        weights = [np.ones(len(each.labels)) if each.weights is None else each.weights for each in both]
-        inputs = concatenate_rows([each.in_memory for each in both])
-        labels = np.concatenate([each.labels for each in both])
-        joined = Examples.of(inputs, labels, np.concatenate(weights), self.class_count)
-        if self.soft_labels is None and more.soft_labels is None:
-            return joined
-        soft = [indicators[each.labels] if each.soft_labels is None else each.soft_labels for each in both]
-        return replace(joined, soft_labels=np.concatenate(soft))
 
     def map(self, step: Callable[..., Result], *per_row: Any) -> Partitions[Result]:
         """Apply `step(inputs, ...)` to each partition, with its slice of each array. None stays None."""
@@ -141,10 +120,10 @@ class Examples:
 
     def gather(self, rows: Ints) -> "Examples":
         """Collect these ascending rows into one partition, in this process."""
-        inputs = gather_rows(self.inputs, self.sizes, rows)
+        inputs = InMemory([gather_rows(self.inputs, self.sizes, rows)])
         weights = None if self.weights is None else self.weights[rows]
         groups = None if self.groups is None else self.groups[rows]
-        return replace(Examples.of(inputs, self.labels[rows], weights, self.class_count), groups=groups)
+        return Examples(inputs, [len(rows)], self.labels[rows], weights, self.class_count, groups)
 
     def class_counts(self, folds: Folds) -> Floats:
         """Return the weight of each class among each split's training rows, as (splits, classes)."""

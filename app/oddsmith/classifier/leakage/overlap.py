@@ -21,7 +21,7 @@ from oddsmith.classifier.readers.base import read_cells
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.hashing import hash_labels, hash_rows, hash_table
 from oddsmith.classifier.task.targets import read_labels
-from oddsmith.classifier.task.text_columns import text_profiles
+from oddsmith.classifier.task.text_columns import longest_text, text_profiles
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.dependence import shared_rows
 from oddsmith.engine.folds import Folds
@@ -85,11 +85,16 @@ class HashedTable:
         return cls(table, labels.codes, features, labelled[labels.codes >= 0])
 
 
-def hash_texts(table: Table, classifier: Classifier) -> Ints:
-    """Hash each row's texts alone, which is how a pool of unlabelled rows tells copies."""
-    table, texts = aligned(table, classifier, needs_target=False), classifier.spec.text_columns
-    columns = {name: column for name, column in classifier.columns.items() if name in texts}
-    return hash_table(table, list(columns.values()), match_columns(table, columns)[0])
+def hash_main_texts(classifier: Classifier, *tables: Table) -> list[Ints]:
+    """Hash each row's main text, by which a pool tells copies. It is the longest one in the first table."""
+    texts = {name: each for name, each in classifier.columns.items() if name in classifier.spec.text_columns}
+    sources = [match_columns(table, texts)[0] for table in tables]
+    main = longest_text(sources[0].values(), text_profiles(tables[0], sources[0].values()))
+    names = [name for name, stored in sources[0].items() if stored is main]
+    return [
+        hash_table(table, [texts[name] for name in names], own)
+        for table, own in zip(tables, sources, strict=True)
+    ]
 
 
 def hash_labelled_rows(classifier: Classifier, rows: Sequence[Mapping[str, Any]]) -> Ints:
@@ -153,7 +158,7 @@ def _in_pool(training: HashedTable, test: HashedTable, classifier: Classifier) -
     """Warn if many test rows are among the unlabelled rows that the model learned from."""
     if classifier.recipe.unlabelled != "learn":
         return []
-    pool, tested = (hash_texts(each.table, classifier) for each in (training, test))
+    pool, tested = hash_main_texts(classifier, training.table, test.table)
     share = np.isin(tested[test.labels >= 0], pool[training.labels < 0]).mean()
     message = (
         f"The training dataset has {share:.0%} of the test texts as unlabelled rows, which the model learns "

@@ -1,7 +1,7 @@
 """A learner is an algorithm with its hyperparameters, like a scikit-learn estimator before `fit`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
@@ -22,6 +22,17 @@ Regularisation: TypeAlias = Mapping[str, float]
 ModelType = TypeVar("ModelType", bound=AdditiveModel)
 
 
+class ExtraRows(NamedTuple):
+    """ExtraRows teach one dense feature of a regression. They are 0 in every other column of its design."""
+
+    place: int
+    """`place` is that feature's index, and `encoded` is what it encodes the rows as."""
+    encoded: Floats
+    soft_labels: Floats
+    """`soft_labels` has the (classes, rows) probabilities to fit."""
+    weight: float
+
+
 @dataclass(frozen=True)
 class TrainingSet:
     """A training set is a learner, unfitted features that have their vocabularies, and the data they read."""
@@ -34,6 +45,8 @@ class TrainingSet:
     """This is false if the rows come in groups, or are weighted by their age."""
     start: AdditiveModel | None = None
     """A solver may start from this earlier fit, which has the same classes."""
+    extra: Sequence[ExtraRows] = ()
+    """A regression also fits these rows. They need examples that are in memory, and a single split."""
 
     def fitter(self, folds: Folds) -> "Fitter":
         return self.learner.fitter(self, folds)

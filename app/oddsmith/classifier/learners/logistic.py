@@ -135,12 +135,15 @@ class LogisticFitter:
         (base, indices), progress = work
         splits = [self._splits[index] for index in indices]
         design = self._designs.get(indices)
-        design = design or SharedDesign(self._examples, self._folds.ids, self._costs, base, splits)
+        design = design or self._design(base, splits)
         if warm_start:
             self._designs[indices] = design
         results = design.fit(learner.penalty, tolerance, progress, self._start(base))
         models = map(partial(self._model, design), splits, *results)
         return list(zip(indices, models, strict=True))
+
+    def _design(self, base: TrainingSplit, splits: list[TrainingSplit]) -> SharedDesign:
+        return SharedDesign(self._examples, self._folds.ids, self._costs, base, splits, self._training.extra)
 
     def _start(self, split: TrainingSplit) -> Weights | None:
         """Express the earlier fit as weights on this split's design. A new level or word starts at 0."""
@@ -158,7 +161,7 @@ class LogisticFitter:
     def _fit_with_pilot(
         self, learner: LogisticRegression, split: TrainingSplit, tolerance: float, progress: Progress
     ) -> AdditiveModel:
-        design = SharedDesign(self._examples, self._folds.ids, self._costs, split, [split])
+        design = self._design(split, [split])
         if np.count_nonzero(split.class_counts) < 2:
             (weights,), (loss,), (diagnosis,) = design.fit(Penalty(1), tolerance, progress)
             return self._model(design, split, weights, loss, diagnosis)

@@ -1,11 +1,14 @@
 """A regression with an encoder can learn from more than its labelled rows, which helps where those are few.
 
-Each class's name becomes one more example of it. Unlabelled rows get labels that a first fit guesses and
-their neighbours correct, and a second fit learns from those too. The result is an ordinary regression.
+Each class's name becomes one more example of it. Unlabelled rows get pseudo-labels, which a first fit guesses
+and their neighbours correct, and a second fit learns from those too. The result is an ordinary regression.
+
+Both teach only the weights of one text's vector. Every other weight, and every statistic that a model shows
+or stores, comes from the labelled rows alone.
 """
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
@@ -14,12 +17,11 @@ import numpy as np
 from scipy import sparse
 
 from oddsmith.classifier.additive import NOT_REPORTED, AdditiveModel
-from oddsmith.classifier.learners.base import Fitter, Regularisation, TrainingSet
-from oddsmith.classifier.readers.vectors import EmbeddingReader
+from oddsmith.classifier.learners.base import ExtraRows, Fitter, Regularisation, TrainingSet
+from oddsmith.classifier.terms.embedding import Embedding
 from oddsmith.classifier.terms.sets import total_width
-from oddsmith.classifier.terms.words import WordTerm
-from oddsmith.engine.arrays import Bools, Floats, Ints
-from oddsmith.engine.data import Bag, Inputs, take_rows
+from oddsmith.engine.arrays import Bools, Floats, Ints, log_normalise
+from oddsmith.engine.data import Inputs
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.label_spreading import Neighbours, sharpened, spread
 from oddsmith.engine.logistic.solver import TOLERANCE
@@ -54,32 +56,7 @@ def class_texts(classes: Sequence[str]) -> list[str | None]:
     return [_BETWEEN_WORDS.sub(" ", name).strip() if _WORD.search(name) else None for name in classes]
 
 
-def embedded_names(classes: Sequence[str], readers: Sequence[EmbeddingReader]) -> dict[str, Floats]:
-    """Read each class's name as the text of a row, and return each reader's array by its key."""
-    rows = [{each.columns[0].name: text for each in readers} for text in class_texts(classes)]
-    return {each.key: each.from_rows(rows) for each in readers}
-
-
-def _directions(inputs: Inputs, keys: Sequence[str]) -> Floats:
-    """Join each row's embeddings, as (rows, dimensions) of length 1. A row with no text has length 0."""
-    # An embedding's reader puts two rows of flags after its dimensions.
-    vectors = np.nan_to_num(np.concatenate([inputs[key][:-2] for key in keys]).T)
-    return _of_length_one(vectors)
-
-
-def _side_by_side(
-    table: Partitions[Inputs], work: Callable[[Item], Result], items: Sequence[Item], size: int
-) -> Iterator[Result]:
-    """Map over items on the table's threads. They read no partition, so a table of one serves for any."""
-    return table.select([0]).map_items(work, items, size)
-
-
-def _of_length_one(vectors: Floats) -> Floats:
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return np.ascontiguousarray(vectors / np.where(lengths > 0, lengths, 1))
-
-
-@dataclass(frozen=True)
+@dataclass
 class Pool:
     """A pool is the unlabelled rows that training may learn from. Its row numbers are those of the table."""
 
@@ -90,10 +67,22 @@ class Pool:
     """`subjects` has each table row's group, or -1."""
     times: Floats | None
     """`times` has each table row's place in time, if the splits follow an order."""
-    neighbours: dict[tuple[str, ...], Neighbours] = field(default_factory=dict)
-    """This caches the neighbours among the labelled rows and then the pool's, by the embeddings' keys."""
+    vectors: Floats = field(init=False)
+    """`embed` sets `vectors` to the pool's (dimensions, rows) embeddings."""
+    neighbours: Neighbours | None = None
+    """`embed` finds the `neighbours` among the labelled rows and the pool's, numbered in that order."""
     inner_fits: dict[Hashable, AdditiveModel] = field(default_factory=dict)
-    """This caches the fits of inner folds, since a calibration asks for those that the search has made."""
+    """The fits of inner folds are cached here, since a calibration repeats those of the search."""
+
+    def embed(self, text: Embedding, table: Partitions[Inputs], sizes: Sequence[int]) -> None:
+        """Take the rows' vectors from the inputs of the whole table, unless that has been done."""
+        if self.neighbours is None:
+            known, self.vectors = (
+                np.nan_to_num(text.transform(gather_rows(table, sizes, each)))
+                for each in (self.labelled, self.rows)
+            )
+            both = _of_length_one(np.concatenate([known.T, self.vectors.T], dtype=np.float32))
+            self.neighbours = Neighbours.of(both, partial(_side_by_side, table, size=both.nbytes))
 
     def usable(self, trained: Ints) -> Bools:
         """Mark the pool's rows that a split may use, given the labelled rows that it trains on.
@@ -108,40 +97,18 @@ class Pool:
             is_usable &= self.times[self.rows] <= newest
         return is_usable
 
-    def read(
-        self, table: Partitions[Inputs], sizes: Sequence[int], keys: tuple[str, ...], own_rows: Ints | None
-    ) -> "Unlabelled":
-        """Gather the pool from the inputs of a whole table, and find neighbours by the embeddings `keys`.
-
-        `own_rows` has the table's rows that the training set holds, unless it holds them all.
-        """
-        inputs = gather_rows(table, sizes, self.rows)
-        if keys not in self.neighbours:
-            both = gather_rows(table, sizes, self.labelled), inputs
-            vectors = np.concatenate([_directions(each, keys) for each in both])
-            self.neighbours[keys] = Neighbours.of(vectors, partial(_side_by_side, table, size=vectors.nbytes))
-        table_rows = np.arange(sum(sizes)) if own_rows is None else own_rows
-        return Unlabelled(self, inputs, self.neighbours[keys], table_rows)
-
-
-@dataclass(frozen=True)
-class Unlabelled:
-    """Unlabelled holds a pool as a model reads it."""
-
-    pool: Pool
-    inputs: Inputs
-    neighbours: Neighbours
-    table_rows: Ints
-    """`table_rows` has the table's number for each row of the training set's examples."""
-
 
 @dataclass(frozen=True, kw_only=True)
 class SemiSupervisedSet(TrainingSet):
-    """This training set adds class names or unlabelled rows to the labelled ones. It fits in memory."""
+    """This training set adds class names or a pool to the labelled rows, and fits them all in memory."""
 
-    names: Mapping[str, Floats]
-    """`names` has the embeddings of the classes' names under each embedding reader's key, or is empty."""
-    unlabelled: Unlabelled | None
+    text: int
+    """`text` is the index of the feature that they teach, which is an embedding."""
+    names: Floats | None
+    """`names` has the (dimensions, classes) embeddings of the classes' names, with NaN for a mere code."""
+    pool: Pool | None
+    table_rows: Ints
+    """`table_rows` has the table's number for each row of the examples."""
     is_inner: bool = False
 
     def for_inner_folds(self, start: AdditiveModel | None) -> Self:
@@ -155,12 +122,12 @@ class _Fitter:
     """This fitter adds rows to each split's own training rows, so nothing in them comes from a test row."""
 
     def __init__(self, training: SemiSupervisedSet, folds: Folds) -> None:
-        self._training, self._class_counts = training, training.class_counts(folds)
-        examples = training.examples
-        is_used = folds.ids >= 0 if examples.weights is None else (folds.ids >= 0) & (examples.weights > 0)
-        self._rows = np.flatnonzero(is_used)
-        self._examples = examples.gather(self._rows)
-        self._splits = [np.flatnonzero(each[folds.ids[self._rows]]) for each in folds.training_mask()]
+        training.class_counts(folds)  # This refuses a split that has no weight.
+        weights = training.examples.weights
+        rows = np.flatnonzero(folds.ids >= 0 if weights is None else (folds.ids >= 0) & (weights > 0))
+        self._training, self._table_rows = training, training.table_rows[rows]
+        self._examples = training.examples.gather(rows)
+        self._splits = [np.flatnonzero(each[folds.ids[rows]]) for each in folds.training_mask()]
 
     def fit(
         self,
@@ -170,117 +137,115 @@ class _Fitter:
         warm_start: bool = False,
         progress: Progress = no_progress,
     ) -> list[AdditiveModel]:
-        training, more = self._training, self._training.unlabelled
-        work = list(zip(self._splits, concurrent_stages(progress, len(self._splits)), strict=True))
-        rows, width = len(self._rows) + (len(more.pool.rows) if more else 0), total_width(training.features)
+        training = replace(self._training, learner=self._training.learner.regularised(regularisation))
+        rows = len(self._table_rows) + (len(training.pool.rows) if training.pool else 0)
+        width = total_width(training.features)
         size = _BYTES_A_CELL * (rows + width) * (training.examples.class_count + min(width, 1000))
-        fit = partial(self._fit_split, regularisation, tolerance)
-        models = _side_by_side(training.examples.inputs, fit, work, size)
-        # The counts and the likelihood that users see are those of the labelled rows.
-        return [
-            replace(model, class_counts=counts, fit_report=NOT_REPORTED)
-            for model, counts in zip(models, self._class_counts, strict=True)
-        ]
+        work = list(zip(self._splits, concurrent_stages(progress, len(self._splits)), strict=True))
+        fit = partial(self._fit_split, training, tolerance)
+        return list(_side_by_side(training.examples.inputs, fit, work, size))
 
     def _fit_split(
-        self, regularisation: Regularisation | None, tolerance: float, work: tuple[Ints, Progress]
+        self, training: SemiSupervisedSet, tolerance: float, work: tuple[Ints, Progress]
     ) -> AdditiveModel:
-        (places, progress), training, more = work, self._training, self._training.unlabelled
-        training = replace(training, learner=training.learner.regularised(regularisation))
-        labelled = self._examples.gather(places)
-        names = _name_rows(training, labelled) if training.names else None
-        known = labelled.followed_by(names)
-        if more is None:
-            model = _fit(training, known, tolerance, training.start, progress)
+        places, progress = work
+        split = replace(training, examples=self._examples.gather(places), table_rows=self._table_rows[places])
+        names = _name_rows(split)
+        if split.pool is None:
+            model = _fit(split, names, tolerance, split.start, progress)
         else:
-            trained = more.table_rows[self._rows[places]]
-            terms = [each.term.model_dump_json() for each in training.features]
-            key = (
-                training.learner,
-                *terms,
-                trained.tobytes(),
-                known.weights is None or known.weights.tobytes(),
-            )
-            cache = more.pool.inner_fits if training.is_inner else {}
-            if key not in cache:
-                # A rough fit keeps something of its start, so this one takes none from `training`.
-                first = _fit(training, known, _FIRST_TOLERANCE, None, no_progress)
-                guessed = _guessed_rows(more, first, labelled, trained, is_inner=training.is_inner)
-                cache[key] = _fit(training, known.followed_by(guessed), _GUESS_TOLERANCE, first, progress)
-            model = cache[key]
-        return (
-            replace(model, warnings=[*model.warnings, _NAMES_UNUSED])
-            if training.names and not names
-            else model
-        )
+            model = _fit_with_pool(split, split.pool, names, progress)
+        is_unused = split.names is not None and not names
+        return replace(model, warnings=[*model.warnings, _NAMES_UNUSED]) if is_unused else model
 
 
 def _fit(
-    training: TrainingSet, rows: Examples, tolerance: float, start: AdditiveModel | None, progress: Progress
+    split: TrainingSet,
+    extra: list[ExtraRows],
+    tolerance: float,
+    start: AdditiveModel | None,
+    progress: Progress,
 ) -> AdditiveModel:
-    """Fit the training set's learner and features to these rows, which are no sample for Wald's errors."""
-    own = TrainingSet(training.learner, training.features, rows, training.positive, False, start)
-    return own.fitter(Folds.all_training(rows.labels)).fit(tolerance=tolerance, progress=progress)[0]
+    """Fit all of a split's examples and the extra rows.
 
-
-def _name_rows(training: SemiSupervisedSet, labelled: Examples) -> Examples | None:
-    """Make a row for the name of each class that has training rows, or None if the names mean nothing.
-
-    The row has the name's vector and no word. Its other cells are those of the class's first row, since
-    missing ones would be taken for evidence.
+    The extra rows are not observations, so the model gets no standard errors and no likelihood of its own.
     """
-    classes, firsts = np.unique(labelled.labels, return_index=True)
-    keys, names = list(training.names), take_rows(training.names, classes)
-    vectors = _directions(names, keys)
-    is_named = vectors.any(axis=1)
-    sums = sparse.csr_array(labelled.labels == classes[is_named, None]) @ _directions(
-        labelled.in_memory, keys
-    )
-    if not _suit_their_classes(vectors[is_named], _of_length_one(sums)):
-        return None
-    inputs = dict(take_rows(labelled.in_memory, firsts)) | dict(names)
-    for key in {each.reader.key for each in training.features if isinstance(each.term, WordTerm)}:
-        inputs[key] = Bag(sparse.csr_array(inputs[key].counts.shape), inputs[key].lengths)
-    rows = Examples.of(inputs, classes, np.full(len(classes), _mean_weight(labelled)), labelled.class_count)
-    return rows.gather(np.flatnonzero(is_named))
+    rows = split.examples
+    own = TrainingSet(split.learner, split.features, rows, split.positive, False, start, extra)
+    (model,) = own.fitter(Folds.all_training(rows.labels)).fit(tolerance=tolerance, progress=progress)
+    return replace(model, fit_report=NOT_REPORTED)
 
 
-def _suit_their_classes(names: Floats, centres: Floats) -> bool:
-    """Say whether the (classes, dimensions) names differ from each other as their classes' centres do.
+def _name_rows(split: SemiSupervisedSet) -> list[ExtraRows]:
+    """Make a row of each trained class's name. Make none if the names do not describe the classes' texts.
 
-    The likeness is the mean cosine of a name and its centre. Both are centred first, since short names
-    resemble each other more than they do any text.
+    Their likeness is the mean cosine of a name and its class's centre. Both are centred first, since short
+    names resemble each other more than they do any text.
     """
-    if len(names) < 2:
-        return False
-    names, centres = (_of_length_one(each - each.mean(axis=0)) for each in (names, centres))
-    return bool(np.vecdot(names, centres).mean() >= _LEAST_LIKENESS)
+    rows, names = split.examples, split.names
+    if names is None or len(classes := np.intersect1d(rows.labels, np.flatnonzero(~np.isnan(names[0])))) < 2:
+        return []
+    texts = np.nan_to_num(split.features[split.text].transform(rows.in_memory))
+    centres = _of_length_one(sparse.csr_array(rows.labels == classes[:, None]) @ texts.T)
+    own, centres = (_of_length_one(each - each.mean(axis=0)) for each in (names.T[classes], centres))
+    if np.vecdot(own, centres).mean() < _LEAST_LIKENESS:
+        return []
+    return [
+        ExtraRows(split.text, names[:, classes], np.eye(rows.class_count)[:, classes], _mean_weight(rows))
+    ]
 
 
-def _guessed_rows(
-    more: Unlabelled, first: AdditiveModel, labelled: Examples, trained: Ints, *, is_inner: bool
-) -> Examples | None:
-    """Give soft labels to the pool's usable rows, or return None if it has none.
+def _fit_with_pool(
+    split: SemiSupervisedSet, pool: Pool, names: list[ExtraRows], progress: Progress
+) -> AdditiveModel:
+    """Fit once to guess the pool's labels, and again to learn them."""
+    weights, cache = split.examples.weights, pool.inner_fits if split.is_inner else {}
+    terms = (each.term.model_dump_json() for each in split.features)
+    rows = (each.tobytes() for each in (split.table_rows, weights) if each is not None)
+    if (key := (split.learner, bool(names), *terms, *rows)) not in cache:
+        # These fits are rough, and so would keep something of a start that had seen the test rows.
+        first = _fit(split, names, _FIRST_TOLERANCE, None, no_progress)
+        guessed = _guessed_rows(split, pool, first)
+        cache[key] = _fit(split, [*names, *guessed], _GUESS_TOLERANCE, first, progress)
+    return cache[key]
 
-    `first` is the fit to the `labelled` rows, whose numbers in the table are `trained`.
-    """
-    is_usable, classes, unit = more.pool.usable(trained), labelled.class_count, _mean_weight(labelled)
-    if not (count := int(is_usable.sum())):
-        return None
-    inputs = take_rows(more.inputs, np.flatnonzero(is_usable))
+
+def _guessed_rows(split: SemiSupervisedSet, pool: Pool, first: AdditiveModel) -> list[ExtraRows]:
+    """Give pseudo-labels to the pool's usable rows, by spreading the true labels and those of a first fit."""
+    rows, is_usable, unit = split.examples, pool.usable(split.table_rows), _mean_weight(split.examples)
+    if pool.neighbours is None or not (count := int(is_usable.sum())):
+        return []
     # A table of counts repeats its rows, and the graph has each of them once.
-    nodes, node_of_row = np.unique(trained, return_inverse=True)
-    seeds = np.zeros((len(nodes), classes))
-    shares = 1 if labelled.weights is None else labelled.weights / unit
-    np.add.at(seeds, (node_of_row, labelled.labels), _TRUE_SEED * shares)
-    graph = more.neighbours.graph(np.concatenate([np.isin(more.pool.labelled, nodes), is_usable]))
-    mass = spread(graph, np.concatenate([seeds, np.exp(first.log_posteriors(inputs, count)[0].T)]))
-    fitted = np.sort(np.random.default_rng(0).permutation(count)[: _INNER_GUESSES if is_inner else None])
-    guesses = sharpened(mass[len(nodes) + fitted], first.class_counts)
-    weights = np.full(len(fitted), _GUESS_WEIGHT * unit * count / len(fitted))
-    rows = Examples.of(take_rows(inputs, fitted), guesses.argmax(axis=1), weights, classes)
-    return replace(rows, soft_labels=guesses)
+    nodes, node_of_row = np.unique(split.table_rows, return_inverse=True)
+    seeds, shares = (
+        np.zeros((len(nodes), rows.class_count)),
+        1 if rows.weights is None else rows.weights / unit,
+    )
+    np.add.at(seeds, (node_of_row, rows.labels), _TRUE_SEED * shares)
+    vectors = pool.vectors[:, is_usable]
+    scores = first.intercept[:, None] + first.features[split.text].effect.score(vectors)
+    graph = pool.neighbours.graph(np.concatenate([np.isin(pool.labelled, nodes), is_usable]))
+    mass = spread(graph, np.concatenate([seeds, np.exp(log_normalise(scores).T)]))[len(nodes) :]
+    fitted = np.random.default_rng(0).permutation(count)[: _INNER_GUESSES if split.is_inner else None]
+    guesses = sharpened(mass[fitted], first.class_counts).T
+    return [ExtraRows(split.text, vectors[:, fitted], guesses, _GUESS_WEIGHT * unit * count / len(fitted))]
 
 
 def _mean_weight(examples: Examples) -> float:
     return 1.0 if examples.weights is None else float(examples.weights.mean())
+
+
+def _of_length_one(vectors: Floats) -> Floats:
+    """Scale each of the (rows, dimensions) vectors to length 1. One of length 0 stays so."""
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.ascontiguousarray(vectors / np.where(lengths > 0, lengths, 1))
+
+
+def _side_by_side(
+    table: Partitions[Inputs], work: Callable[[Item], Result], items: Sequence[Item], size: int
+) -> Iterator[Result]:
+    """Work on several items at once, on the threads of the table's job.
+
+    `map_items` does so only for a single partition. These items read none, so the first one is selected.
+    """
+    return table.select([0]).map_items(work, items, size)

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from oddsmith.classifier.additive import Weights
+from oddsmith.classifier.learners.base import ExtraRows
 from oddsmith.classifier.terms.base import Features
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs, take_rows
@@ -25,7 +26,7 @@ from oddsmith.engine.logistic.objective import Objective
 from oddsmith.engine.logistic.penalty import Penalty
 from oddsmith.engine.logistic.pilot import Pilot
 from oddsmith.engine.logistic.solver import START_TOLERANCE, Solution, minimise, starting_point
-from oddsmith.engine.partitions import Examples
+from oddsmith.engine.partitions import Examples, InMemory
 from oddsmith.engine.progress import Progress
 
 
@@ -78,18 +79,31 @@ class SharedDesign:
         costs: Floats,
         base: TrainingSplit,
         splits: list[TrainingSplit],
+        extra: Sequence[ExtraRows] = (),
     ) -> None:
         self.base, self._splits, self._costs = base, splits, costs
         self._present = np.flatnonzero(base.class_counts > 0)
         self._unshared = _unshared_places(base, splits)
         self._slices = block_slices(base, splits)
         step = partial(_build_partition, base, splits, self._slices)
-        by_row = fold_ids, examples.labels, examples.weights, examples.soft_labels
-        self._design = examples.map(step, *by_row).keep(resident=True)
+        self._design = examples.map(step, fold_ids, examples.labels, examples.weights).keep(resident=True)
         # A partition of a sample may be empty.
         parts = np.split(base.has_fold[fold_ids], np.cumsum(examples.sizes)[:-1])
         self._sizes = np.array([np.count_nonzero(each) for each in parts])
+        if extra:
+            self._design = InMemory([*self._design, *map(self._extra_partition, extra)])
+            self._sizes = np.array([len(each.labels) for each in self._design])
         self._last: Solution | None = None
+
+    def _extra_partition(self, extra: ExtraRows) -> Design:
+        soft, blocks = extra.soft_labels[self._present], self.base.blocks
+        labels, rows = soft.argmax(axis=0), soft.shape[1]
+        # The first row stands for the intercept, which a design leaves out.
+        dense = np.zeros((1 + sum(each.width for each in blocks if each.is_dense), rows))
+        dense[self._slices.slices[extra.place]] = blocks[extra.place].expand(extra.encoded)
+        softening = (np.eye(len(soft))[:, labels] - soft)[-self.base.outputs :]
+        none, weights = self._slices.sparse_matrix({}, rows), np.full(rows, extra.weight)
+        return Design(dense[1:], none, labels, np.zeros(rows, np.int8), weights, softening=softening)
 
     def fit(
         self, penalty: Penalty, tolerance: float, progress: Progress, start: Weights | None = None
@@ -246,7 +260,6 @@ def _build_partition(
     fold_ids: Ints,
     labels: Ints,
     weights: Floats | None,
-    soft_labels: Floats | None,
 ) -> Design:
     """Build one partition's design matrix, with the unshared columns of each split and then of `base`."""
     is_used = base.has_fold[fold_ids] if weights is None else base.has_fold[fold_ids] & (weights > 0)
@@ -267,10 +280,6 @@ def _build_partition(
     unshared = _unshared_places(base, splits)
     shared = {place: expand(base, place) for place in slices.order if place not in unshared}
     dense = [shared.pop(place) for place in list(shared) if base.blocks[place].is_dense]
-    softening = None
-    if soft_labels is not None:
-        fitted = np.flatnonzero(base.class_counts > 0)[-base.outputs :]
-        softening = (labels[rows] == fitted[:, None]) - soft_labels[rows].T[fitted]
     present_classes_before = np.cumsum(base.class_counts > 0) - 1
     return Design(
         dense[0] if len(dense) == 1 else np.concatenate([np.empty((0, len(rows))), *dense]),
@@ -279,5 +288,4 @@ def _build_partition(
         fold_ids[rows],
         None if weights is None else weights[rows],
         tuple(map(own_columns, (*splits, base))) if unshared else (),
-        softening,
     )

@@ -245,7 +245,7 @@ class Recipe(Options):
                         f'"{name}" is for "{owner}", and "{self.algorithm}" does not use it. Remove it'
                     )
         may_have_encoder = self.encoder or (self.encoder is None and self.algorithm == "auto")
-        if (need := self.needs_encoder) and not may_have_encoder:
+        if (need := self.setting_for_encoder) and not may_have_encoder:
             raise ValueError(f'{need} needs an "encoder". Name one, or remove it')
         if self.penalty == "learned" and (self.l2 is not None or self.l1):
             name = "l1" if self.l1 else "l2"
@@ -287,8 +287,8 @@ class Recipe(Options):
         return Recipe.model_validate({name: getattr(self, name) for name in Recipe.model_fields} | fields)
 
     @property
-    def needs_encoder(self) -> str | None:
-        """`needs_encoder` quotes a setting that works only with an encoder, if the recipe has one."""
+    def setting_for_encoder(self) -> str | None:
+        """`setting_for_encoder` quotes a setting that works only with an encoder, if the recipe has one."""
         name = next(filter(self._sets, ENCODER_FIELDS), None)
         return name and f'"{name}": {json.dumps(getattr(self, name))}'
 

@@ -140,6 +140,9 @@ def fit_calibration(
             # A search has already said whether there is a signal.
             no_signal = [] if task.recipe.compares_candidates else scores.no_signal(method)
             return scores.calibration(method), [*_not_calibrated(task, method), *no_signal]
+    if recipe.unlabelled == "learn":  # The calibration may be only the default, so it is no reason to fail.
+        message = "There are too few labelled rows to fit a calibration on. The posteriors may be too sure."
+        return None, [DataWarning("not_calibrated", message)]
     raise InvalidInputError(
         "too_few_rows",
         '"calibration" is fitted on rows held out of training, and there are too few rows or groups to hold '

@@ -54,7 +54,7 @@ class _BestSoFar:
     best: Trial
     embeddings_alone: Trial | None = None
     required: Trial | None = None
-    """The recipe asks for what only this trial has."""
+    """If the recipe asks for unlabelled rows, this is the one trial that learns them, and so must win."""
 
 
 def search(task: Task, progress: Progress) -> SearchResult:
@@ -62,7 +62,7 @@ def search(task: Task, progress: Progress) -> SearchResult:
     learners = allowed_learners(task.recipe, task.feature_columns)
     tuner = Tuner(task, learners[-1], progress)
     if not tuner.can_compare:
-        message = "There are too few rows or groups to compare candidates, so the plainest was used."
+        message = "There are too few rows or groups to compare candidates, so a plain one was used."
         recipe = _untried_recipe(tuner, learners)
         return SearchResult(recipe, [], [], [DataWarning("not_tuned", message), *_left_out_ids(task, recipe)])
     for learner in learners:
@@ -153,7 +153,9 @@ def _try_names_and_pool(tuner: Tuner, so_far: _BestSoFar) -> _BestSoFar:
         return so_far
     best, required = trials.better(*encoded), None
     if _may_try_names(task):
-        best = trials.better(best, tuner.add_to(best, CLASS_NAMES))
+        # If the encoder has not won, its best trial may lead by chance, so its plainest gets them too.
+        bases = dict.fromkeys([best] if so_far.best.spec.encoder else [best, so_far.embeddings_alone or best])
+        best = trials.better(best, *(tuner.add_to(each, CLASS_NAMES) for each in bases))
     if task.recipe.unlabelled == "learn":
         required = tuner.add_to(best, with_pool(task))
     elif task.pool:

@@ -34,7 +34,7 @@ class Trial:
     losses: list[Floats]
     scores: OutOfFold
     base: "Trial | None" = None
-    """A trial that only adds class names or unlabelled rows to another has that other here."""
+    """`base` is the earlier trial to which this one adds class names or unlabelled rows."""
 
 
 class Trials:

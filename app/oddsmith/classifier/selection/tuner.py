@@ -152,7 +152,8 @@ class Tuner:
         spec = _regularised(self.task.resolve(recipe), regularisation)
         validation = InnerValidation(self.task, recipe, self._repeats, no_progress)
         scores = validation.scores(regularisation, self._spend(Allowance(math.inf), self._work(spec)))
-        return self.trials.add(spec, chosen, self._calibrations(spec), scores, base)
+        calibrations = [recipe.calibration_method] if recipe.is_calibrated else self._calibrations(spec)
+        return self.trials.add(spec, chosen, calibrations, scores, base)
 
     def _descend(
         self, validation: InnerValidation, start: Trial, field: str, grid: range, allowance: Allowance

@@ -123,13 +123,13 @@ def require_two_classes(target: Column, present: Sequence[str]) -> None:
         )
 
 
-def missing_target(target: Column, labels: Ints) -> list[DataWarning]:
+def missing_target(target: Column, labels: Ints, advice: str = "") -> list[DataWarning]:
     absent = labels < 0
     if not absent.any():
         return []
     message = (
         f"Rows with no value in {quoted(target.name)} were left out: {absent.sum():,} of {len(labels):,}, "
-        f"the first being row {absent.argmax() + 1}."
+        f"the first being row {absent.argmax() + 1}.{advice}"
     )
     return [DataWarning("missing_target", message, target.name)]
 

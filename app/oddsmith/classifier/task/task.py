@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from itertools import compress
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from oddsmith.classifier.learners.base import TrainingSet
 from oddsmith.classifier.learners.semi_supervised import (
     Pool,
     SemiSupervisedSet,
-    embedded_names,
+    class_texts,
 )
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Reader
@@ -36,10 +36,17 @@ from oddsmith.classifier.task.checks import (
 from oddsmith.classifier.task.roles import assign_roles, invalid_recipe, with_names_matched
 from oddsmith.classifier.task.subjects import read_groups
 from oddsmith.classifier.task.targets import choose_positive, read_labels
-from oddsmith.classifier.task.text_columns import TextProfile
+from oddsmith.classifier.task.text_columns import TextProfile, longest_text
 from oddsmith.classifier.task.time_order import read_times
-from oddsmith.classifier.task.unlabelled import MOST_LABELLED_ROWS, TOO_MANY_LABELS, SomeRows, pool_rows
+from oddsmith.classifier.task.unlabelled import (
+    MOST_LABELLED_ROWS,
+    TOO_MANY_LABELS,
+    SomeRows,
+    pool_rows,
+    pool_warnings,
+)
 from oddsmith.classifier.terms.base import Features, Term
+from oddsmith.classifier.terms.embedding import Embedding
 from oddsmith.classifier.terms.sets import build_features, limit_parameters, readers_of, with_readers
 from oddsmith.classifier.terms.words import TextTerm
 from oddsmith.embedding.encoder import CHARACTERS_A_TOKEN
@@ -55,6 +62,7 @@ from oddsmith.tabular.values.booleans import affirmative
 
 # A small encoder reads this many tokens in about ten minutes on two cores. `auto` will not risk more.
 _MOST_TOKENS_TRIED = 4_000_000
+_ADVICE_TO_LEARN = ' To learn from their texts, train with "unlabelled": "learn".'
 _BY_ROW = "labels", "weights", "groups", "subjects", "duplicates", "times"
 
 
@@ -99,8 +107,8 @@ class Task:
     """The search for duplicate rows compared these columns. It is None if it did not run or gave up."""
     pool: Pool | None = None
     """`pool` has the unlabelled rows that the recipe may learn from, if there are any."""
-    learned: Bools | None = None
-    """`learned` marks the table's rows that have a label or are in the pool, unless all do."""
+    has_label: Bools | None = None
+    """`has_label` marks the table's labelled rows, unless all are. Splits leave it as it is."""
     rows: Ints | None = None
     """If `rows` is set, the task has only these ascending rows of the table, which may repeat."""
     count_shares: CountShares | None = None
@@ -147,6 +155,12 @@ class Task:
 
         return list(filter(is_text, self.feature_columns))
 
+    @cached_property
+    def main_text(self) -> Column | None:
+        """`main_text` is the longest text feature. Class names and unlabelled rows teach only that one."""
+        texts = self.text_columns or [each for each in self.feature_columns if each.name in self.optional]
+        return longest_text(texts, self.texts)
+
     @property
     def tokens_a_row(self) -> float:
         """`tokens_a_row` estimates how many tokens the encoder reads of one row."""
@@ -156,23 +170,47 @@ class Task:
     @cached_property
     def may_encode(self) -> bool:
         """A task may use its encoder if the recipe asked for it, or if there is not much text to encode."""
-        rows = sum(self.table.partition_sizes) if self.learned is None else np.count_nonzero(self.learned)
-        tokens = (rows - (len(self.pool.rows) if self.pool else 0)) * self.tokens_a_row
-        return self.encoder is not None and bool(self.recipe.encoder or tokens <= _MOST_TOKENS_TRIED)
+        rows = sum(self.table.partition_sizes) if self.has_label is None else self.has_label.sum()
+        has_little = rows * self.tokens_a_row <= _MOST_TOKENS_TRIED
+        return self.encoder is not None and bool(self.recipe.encoder or has_little)
 
-    @property
-    def _table_of_texts(self) -> Table:
-        """Texts are read from this table, so that no row is tokenised or encoded in vain."""
-        return self.table if self.learned is None else SomeRows(self.table, self.learned)
+    def _table_for(self, reader: Reader) -> Table:
+        """Return the table for a reader of text, which is blank in the rows that it need not read."""
+        if self.has_label is None:
+            return self.table
+        needed = self.has_label.copy()
+        if self.pool and isinstance(reader, EmbeddingReader) and reader.columns == (self.main_text,):
+            needed[self.pool.rows] = True
+        return SomeRows(self.table, needed)
 
     def encode_texts(self, progress: Progress) -> Progress:
         """Encode the texts ahead of any fit, if there is an encoder. Return the progress that remains."""
         if not (self.encoder and self.may_encode and self.text_columns):
             return progress
         encoding, rest = stages(progress, 2)
-        readers = {EmbeddingReader((each,), self.encoder): each for each in self.text_columns}
-        encode_ahead(self._table_of_texts, readers, encoding)
+        for column, step in zip(self.text_columns, stages(encoding, len(self.text_columns)), strict=True):
+            reader = EmbeddingReader((column,), self.encoder)
+            encode_ahead(self._table_for(reader), {reader: column}, step)
         return rest
+
+    def warnings_under(self, recipe: Recipe) -> list[DataWarning]:
+        """Return the task's warnings, with what a model of this recipe does with the unlabelled rows."""
+        tries_pool = recipe.unlabelled is None and recipe.algorithm == "auto" and self.pool is not None
+        if recipe.unlabelled != "learn" and not tries_pool:
+            advice = _ADVICE_TO_LEARN if recipe.encoder and self.pool is None else ""
+            return [
+                *(
+                    []
+                    if self.has_label is None
+                    else missing_target(self.target, np.where(self.has_label, 0, -1), advice)
+                ),
+                *self.warnings,
+            ]
+        unlabelled = 0 if self.has_label is None else int((~self.has_label).sum())
+        return [
+            *pool_warnings(self.target, unlabelled, len(self.pool.rows) if self.pool else 0),
+            *self.warnings,
+        ]
 
     def resolve(self, recipe: Recipe) -> ModelSpec:
         return resolve(recipe, self.classes, self.encoder)
@@ -185,16 +223,25 @@ class Task:
         positive = None if label is None else self.classes.index(label)
         is_plain_sample = not (recipe.group_column or recipe.half_life)
         training = TrainingSet(spec.learner, features, examples, positive, is_plain_sample)
-        embeddings = [each for each in readers_of(features).values() if isinstance(each, EmbeddingReader)]
-        names, unlabelled, sizes = {}, None, self.table.partition_sizes
-        if recipe.class_names:
-            names = embedded_names(self.classes, [each.using(self.table.encoders) for each in embeddings])
-        if recipe.unlabelled == "learn" and self.pool:
-            (_, inputs), keys = self._read_table(spec.terms), tuple(each.key for each in embeddings)
-            unlabelled = self.pool.read(inputs, sizes, keys, self.rows)
-        if not (names or unlabelled):
+        pool = self.pool if recipe.unlabelled == "learn" else None
+        embeddings = {
+            each.term.columns[0]: at for at, each in enumerate(features) if isinstance(each, Embedding)
+        }
+        if (
+            not (pool or recipe.class_names)
+            or (main := self.main_text) is None
+            or main.name not in embeddings
+        ):
             return training
-        return SemiSupervisedSet(**vars(training), names=names, unlabelled=unlabelled)
+        place, names, sizes = embeddings[main.name], None, self.table.partition_sizes
+        text = cast(Embedding, features[place])
+        if recipe.class_names:
+            rows = [{main.name: each} for each in class_texts(self.classes)]
+            names = text.encode(text.reader.using(self.table.encoders).from_rows(rows))
+        if pool:
+            pool.embed(text, self._read_table([text.term])[1], sizes)
+        table_rows = np.arange(sum(sizes)) if self.rows is None else self.rows
+        return SemiSupervisedSet(**vars(training), text=place, names=names, pool=pool, table_rows=table_rows)
 
     def classifier(self, model: AdditiveModel, recipe: Recipe) -> Classifier:
         """Give a fitted model its recipe, its target and the names of its classes."""
@@ -218,7 +265,7 @@ class Task:
             if key not in self.readings:
                 # A task of only some rows keeps just those in memory, in `read`.
                 is_read_often = self.rows is None and (self.recipe.is_tuned or self.recipe.is_calibrated)
-                table = self._table_of_texts if key in of_text else self.table
+                table = self._table_for(reader) if key in of_text else self.table
                 self.readings[key] = reader.fit(table, resident=is_read_often)
         first, *others = [self.readings[key][1] for key in readers] or [self.table.read([self.target.name])]
         features = with_readers(features, {key: self.readings[key][0] for key in readers})
@@ -253,7 +300,6 @@ def open_task(
     counts = np.bincount(labels.codes + 1, weights, len(labels.classes) + 1)[1:]
     require_two_classes(labels.column, list(compress(labels.classes, counts)))
     warnings = [
-        *missing_target(labels.column, labels.codes),
         *feature_warnings(asked, roles),
         *class_warnings(labels, counts),
         *found_column_warnings(asked, roles),
@@ -297,20 +343,22 @@ def _with_pool(task: Task, has_label: Bools) -> Task:
         task = replace(task, recipe=recipe, warnings=[*task.warnings, *warnings])
     if has_label.all():
         return task
-    learned, pool = has_label.copy(), None
+    task = replace(task, has_label=has_label)
     may_learn = recipe.unlabelled == "learn" or (recipe.unlabelled is None and recipe.algorithm == "auto")
-    texts = task.text_columns or [each for each in task.feature_columns if each.name in task.optional]
-    if task.encoder and may_learn and texts:
-        rows = pool_rows(task.table, texts, has_label, task.tokens_a_row)
-        order = np.arange(len(learned), dtype=np.float64) if task.times is None else task.times
-        pool = Pool(rows, labelled, task.subjects, order if recipe.ordered else None) if len(rows) else None
-        learned[rows] = True
-    return replace(task, pool=pool, learned=learned)
+    if not (task.encoder and may_learn and task.main_text):
+        return task
+    is_wanted = (
+        ~has_label if task.weight is None else ~has_label & (read_numbers(task.table, task.weight) != 0)
+    )
+    rows = pool_rows(task.table, task.main_text, has_label, is_wanted, task.tokens_a_row)
+    order = np.arange(len(has_label), dtype=np.float64) if task.times is None else task.times
+    pool = Pool(rows, labelled, task.subjects, order if recipe.ordered else None)
+    return replace(task, pool=pool if len(rows) else None)
 
 
 def _with_encoder_named(recipe: Recipe, source: EncoderSource) -> Recipe:
     """Fill in the default encoder if the recipe needs an encoder and names none."""
-    if recipe.encoder or not (need := recipe.needs_encoder):
+    if recipe.encoder or not (need := recipe.setting_for_encoder):
         return recipe
     if source.default is None:
         raise invalid_recipe(

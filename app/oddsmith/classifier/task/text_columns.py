@@ -1,7 +1,7 @@
 """This module finds the columns that hold text, whatever their type, and how that text is written."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -59,6 +59,12 @@ def text_profiles(table: Table, columns: Iterable[Column]) -> dict[str, TextProf
             has_sentences = len(_PIECE.findall(joined)) >= words_a_sentence * len(cells)
             profiles[column.name] = TextProfile(is_unspaced, mean_length, len(set(joined)), has_sentences)
     return profiles
+
+
+def longest_text(columns: Iterable[Column], profiles: Mapping[str, TextProfile]) -> Column | None:
+    """Return the column whose texts are longest on average, or None if there are no columns."""
+    lengths = {name: profile.mean_length for name, profile in profiles.items()}
+    return max(columns, key=lambda column: lengths.get(column.name, 0), default=None)
 
 
 def _levels(column: Column) -> int:

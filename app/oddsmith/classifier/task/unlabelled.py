@@ -27,16 +27,16 @@ TOO_MANY_LABELS = DataWarning(
 )
 
 
-def pool_rows(table: Table, texts: Sequence[Column], has_label: Bools, tokens_a_row: float) -> Ints:
-    """Return the ascending rows of the pool, which has each distinct text once, up to the limits.
+def pool_rows(table: Table, text: Column, has_label: Bools, is_wanted: Bools, tokens_a_row: float) -> Ints:
+    """Return the ascending rows of the pool, which has each wanted text once, up to the limits.
 
     A text that a labelled row has too is left out, since a split may test on that row.
     """
-    hashes = hash_table(table, texts, {column.name: column for column in texts})
-    unlabelled = np.flatnonzero(~has_label)
+    hashes = hash_table(table, [text], {text.name: text})
+    unlabelled = np.flatnonzero(is_wanted)
     # The texts are now in the order of their hashes, so the first of them are a sample of the whole table.
     distinct, firsts = np.unique(hashes[unlabelled], return_index=True)
-    is_new = ~np.isin(distinct, [*hashes[has_label], *hash_rows([{}], texts)])
+    is_new = ~np.isin(distinct, [*hashes[has_label], *hash_rows([{}], [text])])
     most = min(MOST_POOL_ROWS, int(MOST_POOL_TOKENS / max(tokens_a_row, 1)))
     return np.sort(unlabelled[firsts[is_new][:most]])
 

@@ -75,7 +75,7 @@ def cross_validate(
         repeats = make_folds(resampling, counts.labels, None, ordered=False)
         splits = _OuterSplits(task, task.recipe, resampling, repeats, None)
     task = splits.task
-    warnings = [*task.warnings, *check_directions(task), *leaking_columns(task)]
+    warnings = [*task.warnings_under(task.recipe), *check_directions(task), *leaking_columns(task)]
     progress, sizes = task.encode_texts(progress), _checked_sizes(train_sizes or (), splits.repeats or ())
     run = (
         _run_rows(splits, sizes, progress) if counts is None else _run_counts(counts, splits, sizes, progress)
@@ -243,7 +243,7 @@ def _refuse_refinements(recipe: Recipe, train_sizes: Sequence[int] | None) -> No
         raise InvalidInputError(
             "invalid_resampling",
             '"leave_one_out" would repeat tuning, "calibration", "half_life" or "train_sizes" for every row. '
-            'Name the "algorithm" and leave out "auto" and those fields, or use "kfold".',
+            'Name the "algorithm", set "calibration" to "none", and leave out the others. Or use "kfold".',
         )
 
 

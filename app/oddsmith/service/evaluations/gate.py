@@ -36,6 +36,11 @@ from oddsmith.tabular.values.numbers import number_label
 
 _SIGNIFICANCE = 0.05
 
+_RIVAL_KNEW_THE_TEXTS = DataWarning(
+    "tested_on_unlabelled",
+    "The model that the gate compares with learned many of the test texts as unlabelled rows, so the "
+    "comparison leans its way. For an even one, test both on texts that neither has seen.",
+)
 _RIVAL_KNEW_THE_ROWS = DataWarning(
     "against_trained_on_this_data",
     "The model that it was compared with learned some of these rows, which flatters it. Test on others.",
@@ -234,6 +239,8 @@ def gate_warnings(gate: Gate, own: ModelTest, rival: ModelTest | None = None) ->
         yield _TRAINING_ROWS_UNKNOWN
     if rival is not None and rival.was_trained_on_it:
         yield _RIVAL_KNEW_THE_ROWS
+    elif rival is not None and any(each.code == _RIVAL_KNEW_THE_TEXTS.code for each in rival.warnings):
+        yield _RIVAL_KNEW_THE_TEXTS
     if not gate.checks_labels:
         return
     if gate.promote and not own.is_under_its_own_rule:

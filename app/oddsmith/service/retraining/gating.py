@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from oddsmith.classifier.leakage.overlap import HashedTable, hash_texts
+from oddsmith.classifier.leakage.overlap import HashedTable, hash_main_texts
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.task.recency import oldest_first
 from oddsmith.classifier.task.time_order import read_times
@@ -125,7 +125,9 @@ def _newest_unlearned(
     with open_table(dataset, attempt.settings) as table:
         rows, time_column = HashedTable.of(table, classifier), classifier.recipe.time_column
         times = read_times(rows.table, time_column, rows.labels) if time_column else None
-        texts = hash_texts(table, classifier) if classifier.recipe.unlabelled == "learn" else None
+        texts = (
+            hash_main_texts(classifier, rows.table)[0] if classifier.recipe.unlabelled == "learn" else None
+        )
     is_new = rows.labels >= 0
     for each in learned:
         with open_table(each, attempt.settings) as table:
