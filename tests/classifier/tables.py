@@ -114,6 +114,8 @@ def evaluated(effect, frame):
     heights = heights.reshape([len(values) for values in axes])
 
     def shares(values, cell):
+        if cell is not None and "Monday" in values:
+            return np.isin(values, pd.Timestamp(cell).strftime("%A %H:00 %B").split())
         if cell is None or isinstance(values[0], str):
             spelt = cell if cell is None or isinstance(cell, str) else f"{cell:g}"
             return np.eye(len(values))[values.index(spelt)]

@@ -21,6 +21,7 @@ from oddsmith.classifier.drift.reference import describe_reference
 from oddsmith.classifier.inspection.effects import partial_effects
 from oddsmith.classifier.inspection.generative import distributions, sample
 from oddsmith.classifier.persistence import serialising
+from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.retraining import retrain
 from oddsmith.classifier.terms.registry import FamilyName
 from oddsmith.classifier.updating import update
@@ -49,6 +50,8 @@ FAMILIES = {
     "categorical": {"kind": "categorical", "visits": "categorical"},
     "binned": {"size": {"family": "binned", "bins": 4}, "visits": "binned"},
     "multinomial": {"visits": "multinomial", "clicks": "multinomial"},
+    "calendar": {"day": "calendar", "size": "gaussian"},
+    "kernel": {"size": "kernel", "visits": "kernel"},
     "words": {"text": "multinomial"},
     "frequent words": {"text": {"family": "multinomial", "min_count": 3, "ngrams": [1, 2]}},
     "binary words": {"text": {"family": "multinomial", "weighting": "binary", "min_count": 2}},
@@ -92,12 +95,19 @@ def mixed(seed=0, rows=60, classes=3, gaps=0.1):
     baskets = (
         text and Counter(text.upper().split()[1:]) for text in frame.text.to_numpy(object, na_value=None)
     )
+    hours = np.random.default_rng([seed, 3]).integers([400, 4], size=(rows, 2)) @ [24, 1] + frame.y.str[
+        1
+    ].astype(int)
+    days = pd.Series(pd.Timestamp("1969-06-01 22:30") + pd.to_timedelta(hours, "h")).map(
+        pd.Timestamp.isoformat
+    )
     return frame.assign(
         vector=[None if random.random() < gaps else str(each) for each in vectors.tolist()],
         sparse=[
             None if each is None else json.dumps({name: n / 2 for name, n in each.items()})
             for each in baskets
         ],
+        day=days.mask(np.random.default_rng([seed, 2]).random(rows) < gaps),
     )
 
 
@@ -106,6 +116,9 @@ FRAME = mixed(11)
 
 def recipe(family, setting, **more):
     columns = list(FAMILIES[family])
+    families = Recipe(target="y", families=FAMILIES[family]).families.values()
+    if SETTINGS[setting]["algorithm"] == LR and not all(each.allows_regression for each in families):
+        pytest.skip("Only Naive Bayes can have this family.")
     pairs = (
         {"interactions": [[columns[0], name] for name in columns[1:] if name != "text"]}
         if setting == "flexible"
@@ -235,6 +248,8 @@ def test_no_row_gives_a_posterior_that_is_not_a_number(family, setting):
         {name: "never seen" if name in ("kind", "text") else 1.7e308 for name in model.columns},
         {name: "" if name in ("kind", "text") else 0 for name in model.columns},
     ]
+    if "day" in model.columns:
+        rows[1]["day"], rows[2]["day"] = "9999-12-31T23:59:59", "0001-01-01"
     if family == "vector":
         rows[1:] = {"vector": [1e38, -1e38, 0]}, {"vector": [0, 0, 0]}
     if family == "sparse":
@@ -361,6 +376,8 @@ def test_the_columns_shifts_add_up_to_that_of_the_mean_log_odds(family, setting,
 def test_sql_and_onnx_give_the_same_answers_or_name_the_column_that_stops_them(family, setting, seed, engine):
     model = train(mixed(seed, classes=2 + seed % 2), **recipe(family, setting))
     rows = mixed(seed + 1)[list(FAMILIES[family])].replace({"kind": {"k0": "unseen"}})
+    if "day" in rows:
+        rows["day"] = pd.to_datetime(rows.day)
     if "vector" in rows:
         rows["vector"] = rows.vector.map(json.loads, "ignore")
     for name in rows.select_dtypes("number"):

@@ -1,7 +1,7 @@
 """This module draws what one column, or an interaction of two, adds to a model's log-odds.
 
 `NumberPicture` draws a number's effect, `InteractionPicture` an interaction's, and `BarPicture` that of a
-category or a text. Each class works out the layout, and its template writes the SVG.
+category, a calendar or a text. Each class works out the layout, and its template writes the SVG.
 """
 
 import math
@@ -14,7 +14,7 @@ import numpy as np
 
 from oddsmith.classifier.inspection.effects import PartialEffect
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.terms.shapes import NumberShape, Shape, Surface, Value, WordShape
+from oddsmith.classifier.terms.shapes import CycleShape, NumberShape, Shape, Surface, Value, WordShape
 from oddsmith.drawing.rendering import Picture
 from oddsmith.drawing.scales import Scale, Tick, are_apart, widest
 from oddsmith.drawing.wording import percent, row_weight, shortened, signed, value_labels
@@ -191,7 +191,9 @@ class _HeatMapAxis:
         if self.is_number:
             self.labels.update(value_labels(cast(list[float], values), is_date=is_date).items())
         else:
-            commonest = set(sorted(values, key=lambda value: -rows[value])[:_MOST_LEVELS])
+            commonest = set(
+                sorted(values, key=lambda value: -rows[value])[: None if is_date else _MOST_LEVELS]
+            )
             self.labels.update((value, shortened(value, 19)) for value in values if value in commonest)
         self.left_out = len(values) - len(self.labels)
         if None in rows:
@@ -263,7 +265,8 @@ class InteractionPicture(_EffectPicture):
 class BarPicture(_EffectPicture):
     """A BarPicture has a bar for each level of a category or word of a text, or for the top 20.
 
-    The bars run from the highest log-odds to the lowest. A missing value comes last.
+    The bars run from the highest log-odds to the lowest. A missing value comes last. A date has all its
+    weekdays, hours and months, in their own order.
     """
 
     template = "drawing/bars.svg"
@@ -273,8 +276,13 @@ class BarPicture(_EffectPicture):
         super().__init__(effect)
         levels = [each for each in self.points if each.at[0] is not None]
         missing = [each for each in self.points if each.at[0] is None]
-        kept = sorted(levels, key=_importance, reverse=True)[:_MOST_BARS]
-        self.bars = sorted(kept, key=lambda each: -each.log_odds) + missing
+        kept, notes = levels, ["A date's weekday, hour and month add up."]
+        if not isinstance(shape, CycleShape):
+            kept = sorted(levels, key=_importance, reverse=True)[:_MOST_BARS]
+            kept.sort(key=lambda each: -each.log_odds)
+            left_out = len(levels) - len(kept)
+            notes = [f"The {len(kept)} most telling levels; {left_out:,} more left out."] if left_out else []
+        self.bars = kept + missing
         self.labels = [_MISSING if each.at[0] is None else shortened(each.at[0], 21) for each in self.bars]
         self.has_rows = not isinstance(shape, WordShape)
         self.left, self.right = max(60, 12 + widest(self.labels)), 266 if self.has_rows else 306
@@ -282,9 +290,6 @@ class BarPicture(_EffectPicture):
         self.bar_spacing = 24 if len(self.bars) <= 8 else 16
         self.bottom = self.top + self.bar_spacing * max(len(self.bars), 1)
         self.height = self.bottom + 40
-
-        left_out = len(levels) - len(kept)
-        notes = [f"The {len(kept)} most telling levels; {left_out:,} more left out."] if left_out else []
         self.notes = notes + (_notes_on_words(shape, len(kept)) if isinstance(shape, WordShape) else [])
 
     @property

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.engine.arrays import CACHE_CELLS, Floats, divide_or_zero, sum_in_order, tiles
+from oddsmith.engine.arrays import CACHE_CELLS, Floats, Ints, divide_or_zero, sum_in_order, tiles
 from oddsmith.engine.effects import AdditiveEffect, Coefficients
 from oddsmith.engine.grid import Grid, GridLocation, interpolate
 
@@ -49,9 +49,11 @@ class InteractionParts(NamedTuple):
 
 @dataclass(frozen=True)
 class InteractionEffect(SplineEffect):
-    """An interaction effect has a table for each pair of columns, and `weights` for each table's cells."""
+    """An interaction effect has a table for each pair of axes, and `weights` for each table's cells."""
 
     weights: tuple[Floats, ...]
+    columns: Ints
+    """`columns` has each axis's column, in ascending order."""
 
     @cached_property
     def parts(self) -> list[InteractionParts]:
@@ -60,9 +62,9 @@ class InteractionEffect(SplineEffect):
     def by_column(self, data: GridLocation) -> Floats:
         """Give each column its margins, and half of each interaction that it is in."""
         *margins, interactions = (interpolate(each, data) for each in self._part_polynomials)
-        totals = np.zeros((len(self.grid.slots), *interactions.shape[1:]))
+        totals = np.zeros((self.columns[-1] + 1, *interactions.shape[1:]))
         for axes, own in zip(self.grid.axes, margins, strict=True):
-            np.add.at(totals, axes, own + interactions / 2)
+            np.add.at(totals, self.columns[axes], own + interactions / 2)
         return totals.transpose(0, 2, 1)
 
     def by_part(self, row: GridLocation) -> Floats:

@@ -10,13 +10,16 @@ import numpy as np
 
 from oddsmith.classifier.drift.baseline import Baseline
 from oddsmith.classifier.drift.bins import Binning, TopicSpace
+from oddsmith.classifier.drift.hours import Spans, compare_hours
 from oddsmith.classifier.drift.labelling import positive_weights, weights_by_partition, weights_of
 from oddsmith.classifier.drift.observing import (
     DriftVariable,
     Observations,
     Observer,
     column_log_odds,
+    cycles_by_column,
     observe_all,
+    posteriors_to_compare,
     scored_columns,
 )
 from oddsmith.classifier.drift.reference import ReferenceSummary, WeightedReference
@@ -123,11 +126,15 @@ class PeriodComparison:
 
 
 class _Counted(NamedTuple):
-    """This class holds each period's histograms, and sums of its columns' log-odds and its posteriors."""
+    """This class holds each period's histograms, and sums of its columns' log-odds and its posteriors.
+
+    `spans` has each period's first and last time, for each date whose hours are watched.
+    """
 
     counts: dict[DriftVariable, Floats]
     parts: Floats
     shares: Floats
+    spans: dict[DriftVariable, Spans]
 
 
 def compare_periods(
@@ -158,7 +165,8 @@ def compare_periods(
     for own, posteriors in partitions:
         with np.errstate(invalid="ignore"):
             counts = {variable: each + own.counts[variable] for variable, each in total.counts.items()}
-            total = _Counted(counts, total.parts + own.parts, total.shares + own.shares)
+            spans = {variable: each.merge(own.spans[variable]) for variable, each in total.spans.items()}
+            total = _Counted(counts, total.parts + own.parts, total.shares + own.shares, spans)
         kept.append(posteriors)
     joined = KeptPosteriors.joined(kept)
     found = (_compare(classifier, each, total, joined, observer.warnings) for each in reference.weightings)
@@ -173,11 +181,13 @@ def _compare(
     warnings: list[DataWarning],
 ) -> PeriodComparison:
     parts, shares = SampleMean.of(counted.parts), SampleMean.of(counted.shares)
-    classes, periods = shares.mean.shape
+    classes, periods = len(classifier.classes), shares.mean.shape[1]
     levels, names = SignificanceLevels(periods, classes), list(classifier.used_columns)
     distances: dict[str | None, list[tuple[Floats, Bools]]] = defaultdict(list)
     for variable, sums in counted.counts.items():
-        if variable in reference.histograms:
+        if spans := counted.spans.get(variable):
+            psi, p_value = compare_hours(reference.histograms[variable][0], effective_counts(sums), spans)
+        elif variable in reference.histograms:
             psi, p_value = compare_histograms(reference.histograms[variable], effective_counts(sums))
         else:
             mean, dimensions = reference.directions[variable]
@@ -187,7 +197,9 @@ def _compare(
     is_shifted = compare_means(reference.parts, parts).exceeds(
         LOG_ODDS_THAT_MATTER, levels.of_a_shift(len(names))
     )
-    is_shifted &= _has_its_shift_tested(classifier)[:, None]
+    is_shifted &= (_has_its_shift_tested(classifier) & ~np.isin(names, list(cycles_by_column(classifier))))[
+        :, None
+    ]
     # The shift of a text or a vector is measured from its cross-fitted mean.
     is_scored = np.isin(names, scored_columns(classifier))[:, None]
     with np.errstate(invalid="ignore"):
@@ -208,10 +220,15 @@ def _compare(
     has_moved = compare_mean_posteriors(reference.shares, shares).exceeds(
         LEAST_CLASS_SHIFT, levels.of_a_class
     )
+    # A class's share must have moved both with the rows' dates and without them.
+    has_moved, shares = (
+        has_moved[:classes] & has_moved[classes:],
+        SampleMean(*(each[:classes] for each in shares)),
+    )
     return PeriodComparison(
         movement(None, total, np.zeros(periods, bool), np.array(np.inf)),
         {name: movement(name, *rest) for name, *rest in columns},
-        ClassShares(reference.shares.mean[0, :, 0], shares, has_moved),
+        ClassShares(reference.shares.mean[0, :classes, 0], shares, has_moved),
         reference.baseline,
         levels,
         posteriors,
@@ -243,6 +260,11 @@ def _count(
     weights: Floats | None,
 ) -> tuple[_Counted, KeptPosteriors]:
     rows, counts = len(periods), {}
+    spans = {
+        variable: Spans.of(times, periods, count)
+        for variable, times in cells.items()
+        if variable.kind == "hour"
+    }
     for variable, values in observe_all(classifier, inputs, cells, rows).items():
         if bins := all_bins.get(variable):
             counts[variable] = count_in_bins(periods, bins.codes(values), (count, bins.count), weights)
@@ -253,5 +275,5 @@ def _count(
         for tile, parts in column_log_odds(classifier, classifier.used_columns, inputs, rows):
             with np.errstate(invalid="ignore"):
                 sums += power_sums(parts[columns, outputs], periods[tile], count, weights_of(weights, tile))
-    shares = power_sums(np.exp(log_posteriors), periods, count, weights)
-    return _Counted(counts, sums, shares), KeptPosteriors.of(classifier, log_posteriors, is_labelled)
+    shares = power_sums(posteriors_to_compare(classifier, log_posteriors, inputs), periods, count, weights)
+    return _Counted(counts, sums, shares, spans), KeptPosteriors.of(classifier, log_posteriors, is_labelled)

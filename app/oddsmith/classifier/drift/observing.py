@@ -14,8 +14,10 @@ from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import read_partitions
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.hashing import cell_keys
+from oddsmith.classifier.terms.sets import readers_of
 from oddsmith.classifier.terms.vectors import vector_features
 from oddsmith.engine.arrays import Floats, tiles
+from oddsmith.engine.cycles import CycleName
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.partitions import Result
 from oddsmith.engine.progress import Progress
@@ -24,7 +26,9 @@ from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.conform import as_cells, as_text
 from oddsmith.tabular.schema import Column
 
-VariableKind: TypeAlias = Literal["number", "level", "text", "topic", "novelty", "best class", "margin"]
+VariableKind: TypeAlias = Literal[
+    "number", "level", "hour", "text", "topic", "novelty", "best class", "margin"
+]
 
 
 class DriftVariable(NamedTuple):
@@ -76,6 +80,30 @@ def scored_columns(classifier: Classifier) -> list[str]:
     ]
 
 
+def cycles_by_column(classifier: Classifier) -> dict[str, tuple[CycleName, ...]]:
+    """Map each date that the model reads by its cycles to those cycles."""
+    return {
+        name: family.cycles for name, family in (classifier.recipe.families or {}).items() if family.cycles
+    }
+
+
+def undated(classifier: Classifier, inputs: Inputs) -> Inputs:
+    """Blank the dates that the model reads by their cycles.
+
+    A weekend or a December moves the scores just as the model expects, so the scores are compared without it.
+    """
+    return {key: reader.undated(inputs[key]) for key, reader in readers_of(classifier.features).items()}
+
+
+def posteriors_to_compare(classifier: Classifier, log_posteriors: Floats, inputs: Inputs) -> Floats:
+    """Return the rows' posteriors, and then those of the `undated` rows, as (2 · classes, rows)."""
+    others = log_posteriors
+    if cycles_by_column(classifier):
+        others, _ = classifier.log_posteriors(undated(classifier, inputs), log_posteriors.shape[1])
+    posteriors: Floats = np.exp(np.concatenate([log_posteriors, others]))
+    return posteriors
+
+
 def observe_all(classifier: Classifier, inputs: Inputs, cells: Observations, rows: int) -> Observations:
     """Observe every variable of a partition's rows."""
     scores = observe_scores(classifier, scored_columns(classifier), inputs, rows)
@@ -99,7 +127,7 @@ def _observe_cells(
 ) -> Observations:
     """Return one partition's cells for each used column. A column that the table lacks is all missing."""
     found, all_missing = dict(zip(sources, arrays, strict=False)), pa.nulls(len(arrays[0]), pa.float64())
-    texts, observed = set(text_columns(classifier)), Observations()
+    texts, cycles, observed = set(text_columns(classifier)), cycles_by_column(classifier), Observations()
     for name in classifier.used_columns:
         column = classifier.columns[name]
         cells = found.get(name, all_missing), sources.get(name) or Column(name, "number"), column, first_row
@@ -107,6 +135,10 @@ def _observe_cells(
             observed[DriftVariable(name, "text")] = as_text(*cells)
         elif column.type == "sparse":  # Its names are watched as a text's words are.
             observed[DriftVariable(name, "text")] = as_cells(*cells)
+        elif name in cycles:  # Days and months pass, so only a date's presence and its hours are watched.
+            times = cell_keys(*cells)
+            observed[DriftVariable(name, "level")] = np.where(np.isnan(times), np.nan, 0)
+            observed |= {DriftVariable(name, "hour"): times} if "hour" in cycles[name] else {}
         elif type_of(column).is_scalar:
             observed[DriftVariable(name, "number" if type_of(column).is_numeric else "level")] = cell_keys(
                 *cells
@@ -120,7 +152,9 @@ def observe_scores(classifier: Classifier, columns: Sequence[str], inputs: Input
     The margin is the positive class's log-odds. With more than two classes, it is the best class's score less
     the next best's, and the best class is returned too.
     """
-    observed = _score_variables(classifier, None, classifier.decision_function(inputs, rows))
+    observed = _score_variables(
+        classifier, None, classifier.decision_function(undated(classifier, inputs), rows)
+    )
     for name in columns:
         own = (each for each in classifier.features if each.term.columns == (name,))
         scores = np.sum([each.effect.score(each.transform(inputs)) for each in own], axis=0)

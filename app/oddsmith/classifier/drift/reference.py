@@ -19,6 +19,7 @@ from oddsmith.classifier.drift.bins import (
     bin_texts,
 )
 from oddsmith.classifier.drift.cross_fitting import CrossFitted, cross_fit_sample
+from oddsmith.classifier.drift.hours import bin_hours
 from oddsmith.classifier.drift.labelling import (
     WeightedSides,
     find_labels,
@@ -35,6 +36,7 @@ from oddsmith.classifier.drift.observing import (
     ScoredRows,
     column_log_odds,
     observe_all,
+    posteriors_to_compare,
 )
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
@@ -61,7 +63,7 @@ class WeightedReference:
     histograms: (variants, bins) effective counts of a sample.
     directions: each vector column's (axes, 1) mean direction, and its effective number of dimensions.
     parts: (variants, used columns, 1) means of each column's contribution to the log-odds.
-    shares: (variants, classes, 1) mean posteriors.
+    shares: (variants, 2 · classes, 1) means of `posteriors_to_compare`.
     """
 
     histograms: dict[DriftVariable, Floats]
@@ -222,6 +224,8 @@ class _ReferenceSample:
 def _binned(variable: DriftVariable, variants: Sequence[Any]) -> BinnedSample:
     if variable.kind == "text":
         return bin_texts(variants[0])
+    if variable.kind == "hour":
+        return bin_hours(variants[0])
     if variable.kind == "novelty":
         return bin_novelty(variants[0])
     return bin_levels(*variants) if variable.kind in ("level", "best class") else bin_numbers(*variants)
@@ -238,18 +242,22 @@ def _describe(
     """Describe the reference under one weighting. `parts` and `shares` are all its rows' `power_sums`."""
     own, as_new = weights_of(positive_weights(weights), sample.rows), sample.as_new
     new_parts, new_shares, groups = parts, shares, np.where(sample.kept, 0, -1)
+    classes = len(classifier.classes)
     if sample.is_cross_fitted:
         new_parts = np.where(
             _is_refitted(classifier)[:, None], power_sums(as_new.parts, groups, 1, own), parts
         )
-        new_shares = power_sums(np.exp(as_new.log_posteriors), groups, 1, own)
+        new_shares = shares.copy()
+        new_shares[:, :, :classes] = power_sums(np.exp(as_new.log_posteriors), groups, 1, own)
     means = SampleMean.of(np.stack([new_shares, shares], axis=2))
     codes = np.where(sample.kept, labels[sample.rows], -1)
     outcomes = LabelledRows.of(classifier, as_new.log_posteriors, codes, weights_of(weights, sample.rows))
     if len(np.unique(outcomes.labels)) > 1:
         baseline = Baseline.of(outcomes, is_of_reference=bool(np.mean(labels >= 0) >= _NEARLY_ALL))
     else:
-        baseline = Baseline.of_training_counts(classifier, means.mean[0, :, 0], means.variance[0, :, 0])
+        baseline = Baseline.of_training_counts(
+            classifier, means.mean[0, :classes, 0], means.variance[0, :classes, 0]
+        )
     both_parts = SampleMean.of(np.stack([new_parts, parts], axis=2))
     return WeightedReference(sample.histograms(own), sample.directions(own), both_parts, means, baseline)
 
@@ -265,7 +273,7 @@ def _summarise(
     """Return a partition's sampled rows, and all its rows' `power_sums` under each weighting.
 
     Those of the parts are (weightings, 2, 3, used columns, outputs), and those of the posteriors are
-    (weightings, 2, 3, classes, 1).
+    (weightings, 2, 3, 2 · classes, 1).
     """
     rows, sampled, sums = log_posteriors.shape[1], [], np.zeros(())
     is_sampled = np.isin(np.arange(rows), sample)
@@ -284,7 +292,7 @@ def _summarise(
         for variable, values in observe_all(classifier, inputs, cells, rows).items()
     }
     scored = ScoredRows(observed, log_posteriors[:, sample], np.concatenate(sampled, axis=1))
-    return scored, sums, sums_of(np.exp(log_posteriors), slice(None))
+    return scored, sums, sums_of(posteriors_to_compare(classifier, log_posteriors, inputs), slice(None))
 
 
 def _is_refitted(classifier: Classifier) -> Bools:

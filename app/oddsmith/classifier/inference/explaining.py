@@ -75,7 +75,8 @@ def _described(contributor: Contributor, row: Mapping[str, Any]) -> dict[str, An
     value = as_cell(row.get(contributor.column)) if contributor.word is None else contributor.word
     found = {"feature": contributor.column, "value": value}
     if contributor.partner is not None:
-        found |= {"with": contributor.partner, "with_value": as_cell(row.get(contributor.partner))}
+        other = contributor.partner_word or as_cell(row.get(contributor.partner))
+        found |= {"with": contributor.partner, "with_value": other}
     return found
 
 

@@ -3,7 +3,7 @@
 Effects are worked out from the stored model alone, since its dataset may be gone.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import reduce
@@ -72,7 +72,7 @@ def partial_effects(
         return scores - divide_or_zero(totals, is_finite.sum(axis=-1, keepdims=True))
 
     effects = []
-    for features, shape in _shapes(classifier, set(columns)):
+    for features, shape in _shapes(classifier, Counter(columns)):
         shape = shape.mapped(contrast)
         means, variances = shape.mean_and_variance()
         strengths = np.sqrt(np.where(np.isnan(variances), np.inf, variances)).tolist()
@@ -82,7 +82,9 @@ def partial_effects(
     return sorted(effects, key=lambda effect: -effect.strength)
 
 
-def _shapes(classifier: Classifier, wanted: set[str]) -> Iterator[tuple[tuple[str, ...], Shape | Surface]]:
+def _shapes(
+    classifier: Classifier, wanted: Counter[str]
+) -> Iterator[tuple[tuple[str, ...], Shape | Surface]]:
     """Yield each column's shape, and then each interaction's surface.
 
     A column's shape is the sum of all that its terms add, such as a line, its bins and its interactions'
@@ -95,9 +97,9 @@ def _shapes(classifier: Classifier, wanted: set[str]) -> Iterator[tuple[tuple[st
             surfaces.append(shape)
         else:
             by_column[shape.column].append(shape)
-    for name in filter(lambda name: wanted <= {name}, classifier.used_columns):
+    for name in filter(lambda name: wanted <= Counter([name]), classifier.used_columns):
         parts = sorted(by_column[name], key=lambda shape: -shape.detail)
         yield (name,), reduce(lambda total, part: total.plus(part), parts)
     for surface in surfaces:
-        if wanted.issubset(names := tuple(axis.column for axis in surface.axes)):
+        if wanted <= Counter(names := tuple(axis.column for axis in surface.axes)):
             yield names, surface

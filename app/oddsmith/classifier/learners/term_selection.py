@@ -15,7 +15,6 @@ from oddsmith.engine.arrays import Floats
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.grid import Grid
 from oddsmith.engine.logistic.evidence import LEAST_SCORE, best_interactions, interaction_scores
-from oddsmith.engine.logistic.grid_blocks import GridAxis
 from oddsmith.engine.logistic.pilot import Pilot, PilotGroup
 from oddsmith.engine.progress import Progress, stages
 from oddsmith.engine.statistics.grouping import Grouping
@@ -77,13 +76,16 @@ def select_terms(training: TrainingSet, kinds: Collection[str], progress: Progre
             pilot = pilot.including(len(features) - 1, new.block(), new.transform(sample.examples.in_memory))
             pilot, kept = pruned(pilot.learned(_LATER_STEPS, step))
 
-    def chosen(*group_kinds: str) -> list[list[str]]:
+    def chosen(*group_kinds: str) -> list[tuple[str, ...]]:
         groups = [each for each in kept if each.group.kind in group_kinds]
         return [
-            [features[each.owner].term.columns[column] for column in each.group.columns] for each in groups
+            tuple(features[each.owner].term.columns[column] for column in each.group.columns)
+            for each in groups
         ]
 
-    return SelectedTerms({name for (name,) in chosen(*_OF_SPLINES)}, chosen("interaction"))
+    return SelectedTerms(
+        {name for (name,) in chosen(*_OF_SPLINES)}, list(dict.fromkeys(chosen("interaction")))
+    )
 
 
 def _least_evidence(each: PilotGroup) -> float:
@@ -99,15 +101,12 @@ class _InteractionSearch:
     """An interaction search ranks the pairs of `candidates`' columns against a pilot's residuals."""
 
     def __init__(self, candidates: Interactions, sample: PilotSample) -> None:
-        self._candidates, self._inputs, self._tried = (
-            candidates,
-            sample.examples.in_memory,
-            list[tuple[int, int]](),
-        )
+        self._candidates, self._inputs = candidates, sample.examples.in_memory
+        self._tried, self._added = list[tuple[int, int]](), set[tuple[str, str]]()
         labels = sample.examples.labels
         self._grouping = Grouping.of(np.zeros_like(labels), 1, sample.examples.weights)
         components = self._leading_components(
-            candidates.positions(sample.examples.in_memory[candidates.reader.key])
+            candidates.positions(self._inputs[candidates.reader.key])
         )
         self._axes, self._components = list(components), list(components.values())
 
@@ -118,11 +117,16 @@ class _InteractionSearch:
         scores = interaction_scores(self._components, *pilot.residuals_and_curvatures())
         best = best_interactions(self._components, scores, self._tried, _PAIRS_A_ROUND)
         self._tried += best
-        if not best:
+        # A date has several axes, so its pair with another column may be found more than once.
+        names, pairs = self._candidates.axis_names, list[tuple[str, str]]()
+        for first, second in ((self._axes[a], self._axes[b]) for a, b in best):
+            pair = names[first], names[second]
+            if pair not in self._added and second in self._candidates.axes_of_pair(*pair)[1]:
+                self._added.add(pair)
+                pairs.append(pair)
+        if not pairs:
             return None
-        term = self._candidates.term
-        pairs = tuple((term.columns[self._axes[a]], term.columns[self._axes[b]]) for a, b in best)
-        new = replace(self._candidates, term=term.model_copy(update={"pairs": pairs}))
+        new = replace(self._candidates, term=self._candidates.term.model_copy(update={"pairs": tuple(pairs)}))
         return replace(new, statistics=new.summarise(new.transform(self._inputs), self._grouping))
 
     def _leading_components(self, positions: Floats) -> dict[int, Floats]:
@@ -132,9 +136,9 @@ class _InteractionSearch:
         by_slot = grid.matrix(located).tocsc()
         moments = grid.moments_by_table(grid.moments(located, self._grouping))
         each = int(np.clip(_MOST_COMPONENTS // len(positions), 1, _NUMBER_COMPONENTS))
-        found = {}
+        found, block = {}, self._candidates.block()
         for axis, knots in enumerate(self._candidates.axis_knots[:_MOST_COMPONENTS]):
-            basis, _ = GridAxis(moments[axis], knots).components
+            basis, _ = block.axis(axis, moments[axis]).components
             if basis.size:
                 found[axis] = (by_slot[:, grid.slices[axis]] @ basis[:, : each if knots else 2 * each]).T
         return found

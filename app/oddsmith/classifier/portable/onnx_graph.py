@@ -117,8 +117,10 @@ class _GraphWriter(Writer):
             index = self._node("Where", is_above, self._node("Add", index, np.int64(step)), index)
         return index
 
-    def whole_part(self, x: Symbol) -> Symbol:
-        return self._node("Cast", self._node("Cast", x, to=TensorProto.INT64), to=TensorProto.DOUBLE)
+    def floor(self, x: Symbol) -> Symbol:
+        """Round by a cast, which goes towards 0, since not every runtime has `Floor` for doubles."""
+        whole = self._node("Cast", self._node("Cast", x, to=TensorProto.INT64), to=TensorProto.DOUBLE)
+        return self.where(x >= whole, whole, whole - 1.0)
 
     def add_all(self, operands: Sequence[Operand]) -> Symbol:
         return self._node("Sum", *operands)

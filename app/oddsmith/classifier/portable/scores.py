@@ -12,6 +12,7 @@ from oddsmith.classifier.portable.writer import Operand, Symbol, Writer
 from oddsmith.classifier.readers.levels import LevelReader
 from oddsmith.classifier.terms.pieces import (
     Axis,
+    CycleAxis,
     KnotAxis,
     LevelAxis,
     LinePiece,
@@ -33,6 +34,8 @@ RULED_OUT = -1e250
 """This score stands for minus infinity. No sum of finite scores comes near it."""
 # A number is clipped where its score, or its distance in deviations, reaches this.
 _FARTHEST = 1e100
+# These seconds reach beyond the years 1 and 9999. A database may also hold an infinite time.
+_FARTHEST_TIME = 1e12
 # A category with more levels is not also listed in other letter cases, which would swell a query.
 _MOST_LEVELS_RECASED = 100
 
@@ -46,7 +49,8 @@ def interpolate(writer: Writer, x: Symbol, knots: Floats, values: Floats) -> Sym
     if len(knots) == 1:
         return writer.for_each_row(values[0])
     x, slopes = writer.clip(x, knots[0], knots[-1]), np.diff(values, axis=0) / np.diff(knots)[:, None]
-    tables = knots[:-1, None], values[:-1], slopes
+    # Each of the values gets its own copy of the knot, or SQL would need a helper column for every x - knot.
+    tables = np.broadcast_to(knots[:-1, None], slopes.shape), values[:-1], slopes
     return writer.piecewise(x, knots[1:-1], lambda knot, value, slope: (x - knot) * slope + value, *tables)
 
 
@@ -60,6 +64,7 @@ class PieceWriter:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self._numbers: dict[str, Symbol] = {}
+        self._cycles: dict[tuple[str, str], Symbol] = {}
         self._places: dict[Axis, tuple[Symbol, Symbol | None]] = {}
 
     def total(self, intercept: Floats, pieces: Sequence[Piece]) -> Symbol:
@@ -111,6 +116,8 @@ class PieceWriter:
         x = self._number(axis.column)
         if isinstance(axis, KnotAxis):
             present = interpolate(self._writer, x, axis.knots, values[:-1])
+        elif isinstance(axis, CycleAxis):
+            present = self._writer.piecewise(self._in_cycle(axis), None, lambda value: value, values[:-1])
         elif len(axis.edges):
             present = self._writer.piecewise(x, axis.edges, lambda value: value, values[:-1])
         else:  # only its presence counts, so x may be a vector
@@ -135,9 +142,18 @@ class PieceWriter:
         """Return each row's slot on an axis and, between knots, its fraction of the way to the next."""
         if axis not in self._places:
             position = self._along(axis, np.arange(slots, dtype=np.float64)[:, None])
-            slot = self._writer.whole_part(position) if isinstance(axis, KnotAxis) else position
+            slot = self._writer.floor(position) if isinstance(axis, KnotAxis) else position
             self._places[axis] = slot, None if slot is position else position - slot
         return self._places[axis]
+
+    def _in_cycle(self, axis: CycleAxis) -> Symbol:
+        """Return each date's place in a cycle. A missing date gets some place too, for a look-up's sake."""
+        if (key := (axis.column.name, axis.cycle.name)) not in self._cycles:
+            times = self._writer.clip(self._number(axis.column), -_FARTHEST_TIME, _FARTHEST_TIME)
+            self._cycles[key] = axis.cycle.formula(
+                self._or_missing(axis.column, times, 0.0), self._writer.floor
+            )
+        return self._cycles[key]
 
     def _by_level(self, axis: LevelAxis, values: Floats) -> Symbol:
         """Look up each row's level. `values` has those of an unseen level and a missing one first."""

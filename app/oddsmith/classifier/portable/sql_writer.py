@@ -155,7 +155,7 @@ class SqlWriter(Writer):
             "CASE", *(part for each in whens for part in each), " ELSE ", self.typed(groups[-1]), " END"
         )
 
-    def whole_part(self, x: Symbol) -> Symbol:
+    def floor(self, x: Symbol) -> Symbol:
         return Symbol(self, [self._new("FLOOR(", x.form[0], ")")])
 
     def add_all(self, operands: Sequence[Operand]) -> Symbol:

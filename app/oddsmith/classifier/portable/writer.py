@@ -77,8 +77,8 @@ class Writer(ABC):
         """
 
     @abstractmethod
-    def whole_part(self, x: Symbol) -> Symbol:
-        """Round down a number that is neither missing nor negative."""
+    def floor(self, x: Symbol) -> Symbol:
+        """Round down a number that is not missing."""
 
     @abstractmethod
     def add_all(self, operands: Sequence[Operand]) -> Symbol:

@@ -81,6 +81,10 @@ class Reader(ABC):
         marked: Bools = np.isnan(data[: len(self.columns)])
         return marked
 
+    def undated(self, data: Any) -> Any:
+        """Return the data as it would be if every date that is read by its cycles were missing."""
+        return data
+
     def to_cells(self, data: Any) -> list[list[Any]]:
         """Turn data back into a list of cells for each column. Only samples of Naive Bayes need this."""
         raise NotImplementedError

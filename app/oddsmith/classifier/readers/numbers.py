@@ -14,6 +14,7 @@ import pyarrow as pa
 from oddsmith.classifier.readers.base import Reader, Rows, read_cells
 from oddsmith.classifier.table import Table
 from oddsmith.engine.arrays import Floats
+from oddsmith.engine.cycles import CYCLES
 from oddsmith.float32 import in_each_form
 from oddsmith.tabular.conform import as_numbers
 from oddsmith.tabular.schema import Column
@@ -105,6 +106,18 @@ class NumberReader(Reader):
             reason = f"{value} does not suit the family of this column. Send {_WANTED[self.domain]}."
             raise invalid_cell(first_row + int(row), self.columns[column].name, reason)
         return numbers
+
+
+@dataclass(frozen=True)
+class DateReader(NumberReader):
+    """A date reader reads seconds since 1970, for terms that use only their weekday, hour or month."""
+
+    def undated(self, data: Floats) -> Floats:
+        return np.full_like(data, np.nan)
+
+    @property
+    def width(self) -> int:
+        return len(self.columns) * sum(len(cycle.labels) for cycle in CYCLES.values())
 
 
 def read_numbers(table: Table, column: Column) -> Floats:

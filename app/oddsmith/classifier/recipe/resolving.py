@@ -21,7 +21,7 @@ from oddsmith.classifier.recipe.rules import bind, find_label
 from oddsmith.classifier.terms.base import Term
 from oddsmith.classifier.terms.embedding import EmbeddingTerm
 from oddsmith.classifier.terms.family import Family
-from oddsmith.classifier.terms.interactions import InteractionTerm
+from oddsmith.classifier.terms.interactions import InteractionTerm, pairs_with_itself
 from oddsmith.classifier.terms.missing import MissingTerm
 from oddsmith.classifier.terms.registry import family_for
 from oddsmith.classifier.terms.splines import SplineTerm
@@ -133,11 +133,13 @@ def _interactions(recipe: Recipe, families: Mapping[str, Family]) -> list[Term]:
     else:
         pairs = tuple((first, second) for first, second in recipe.interactions or ())
         wanted = set(chain.from_iterable(pairs))
-    if len(wanted) < 2:
+    own = {name: family for name, family in families.items() if name in wanted}
+    cycles = {name: family.cycles for name, family in own.items() if family.cycles}
+    if len(own) < 2 and not any(map(pairs_with_itself, cycles.values())):
         return []
-    numbers = [name for name, family in families.items() if name in wanted and not family.has_levels]
-    categories = [name for name, family in families.items() if name in wanted and family.has_levels]
-    return [InteractionTerm(columns=(*numbers, *categories), numbers=len(numbers), pairs=pairs)]
+    numbers = [name for name, family in own.items() if not (family.has_levels or family.cycles)]
+    columns = (*numbers, *(name for name, family in own.items() if family.has_levels), *cycles)
+    return [InteractionTerm(columns=columns, numbers=len(numbers), cycles=cycles, pairs=pairs)]
 
 
 def _with_signs(term: Term, recipe: Recipe) -> Term:
@@ -174,17 +176,23 @@ def learner_of(recipe: Recipe, classes: Sequence[str]) -> Learner:
 
 def allowed_learners(recipe: Recipe, columns: Iterable[Column] = ()) -> list[type[Learner]]:
     """List the learners that can do all that the recipe asks for with these features, the cheapest first."""
+    if recipe.algorithm == "logistic_regression" and (family := _family_for_naive_bayes(recipe)):
+        raise InvalidInputError(
+            "unsuitable_family",
+            f'{family} needs Naive Bayes. For a curve in a regression, name the column in "smooth" instead.',
+        )
     if recipe.algorithm != "auto":
         return [NaiveBayes if recipe.algorithm == "naive_bayes" else LogisticRegression]
-    needs_likelihoods = recipe.priors or (recipe.decision and recipe.decision.rule == "max_likelihood")
+    field = '"priors"' if recipe.priors else _family_for_naive_bayes(recipe)
+    needs_likelihoods = field or (recipe.decision and recipe.decision.rule == "max_likelihood")
     needs_regression = recipe.penalty == "learned" or any(
         (recipe.smooth, recipe.interactions, recipe.monotone, recipe.l1, recipe.encoder, recipe.fit_to_loss)
     )
     if needs_likelihoods and needs_regression:
-        field = '"priors"' if recipe.priors else 'The rule "max_likelihood"'
+        subject = field or 'The rule "max_likelihood"'
         raise InvalidInputError(
-            "invalid_recipe" if recipe.priors else "invalid_decision",
-            f"{field} needs Naive Bayes, and the recipe also asks for what only a logistic regression has: "
+            "invalid_recipe" if field else "invalid_decision",
+            f"{subject} needs Naive Bayes, and the recipe also asks for what only a logistic regression has: "
             '"smooth", "interactions", "monotone", "l1", a learned penalty, an encoder or "fit_to_loss". '
             "Remove one.",
         )
@@ -193,6 +201,14 @@ def allowed_learners(recipe: Recipe, columns: Iterable[Column] = ()) -> list[typ
     # Naive Bayes takes the entries of a sparse column for counts.
     has_negatives = any(column.profile and column.profile.negatives for column in columns)
     return [LogisticRegression] if has_negatives else [NaiveBayes, LogisticRegression]
+
+
+def _family_for_naive_bayes(recipe: Recipe) -> str | None:
+    """Name, for a message, the first of the recipe's families that a regression cannot have."""
+    for name, family in (recipe.families or {}).items():
+        if not family.allows_regression:
+            return f"The family {quoted(family.family)} of column {quoted(name)}"
+    return None
 
 
 def check_against_classes(recipe: Recipe, classes: Sequence[str], positive: int | None) -> None:

@@ -7,7 +7,13 @@ import numpy as np
 
 from oddsmith.classifier.readers.numbers import LARGEST_NUMBER
 from oddsmith.classifier.recipe.recipe import Recipe
-from oddsmith.classifier.task.roles import Roles, WhyLeftOut, invalid_recipe, reads_any_text
+from oddsmith.classifier.task.roles import (
+    Roles,
+    WhyLeftOut,
+    invalid_recipe,
+    may_also_be_feature,
+    reads_any_text,
+)
 from oddsmith.classifier.task.targets import Labels
 from oddsmith.classifier.task.text_columns import TextProfile
 from oddsmith.classifier.terms.family import Family
@@ -23,10 +29,22 @@ from oddsmith.tabular.values.arrays import invalid_cell
 MAX_WEIGHT = 1e15
 
 _MANY_CLASSES = 20
+_AS_CALENDAR = 'To use it, give it the family "calendar" in "families".'
+_BY_NAME = 'To use it, name it in "features" or "families".'
 _LEFT_OUT = {
-    "date": ("date_column", "holds dates"),
-    "row id": ("identifier_column", "looks like a row id"),
-    "saved index": ("identifier_column", "looks like a data frame's saved index"),
+    "date": ("date_column", "holds dates", _AS_CALENDAR),
+    "idle date": (
+        "date_column",
+        "holds dates whose weekday, hour and month did not help on later rows",
+        _AS_CALENDAR,
+    ),
+    "outcome date": (
+        "date_column",
+        "holds dates that some classes mostly lack, as an outcome would",
+        _AS_CALENDAR,
+    ),
+    "row id": ("identifier_column", "looks like a row id", _BY_NAME),
+    "saved index": ("identifier_column", "looks like a data frame's saved index", _BY_NAME),
 }
 
 
@@ -53,14 +71,15 @@ def _require_one_role_each(asked: Recipe, roles: Roles) -> None:
     for field, name in roles.special.items():
         if field != "target" and name == asked.target:
             raise invalid_recipe(f'"{field}" names the target, {quoted(name)}. Name another column.')
-    # Of the special columns, only the group column may be a feature too.
-    taken = {name: field for field, name in reversed(roles.special.items()) if field != "group_column"}
+    special = reversed(roles.special.items())
+    taken = {name: field for field, name in special if not may_also_be_feature(asked, field, name)}
     offered, named = dict.fromkeys(column.name for column in roles.offered), asked.named_features
     for name in (*offered, *named):
         if name in taken:
+            otherwise = ', or give a date the family "calendar"' if taken[name] == "time_column" else ""
             raise invalid_recipe(
                 f'Column {quoted(name)} is the "{taken[name]}", and so cannot be a feature. '
-                f'Remove it from "features" and "{named.get(name, "families")}".'
+                f'Remove it from "features" and "{named.get(name, "families")}"{otherwise}.'
             )
         if name not in offered:
             raise invalid_recipe(
@@ -150,8 +169,7 @@ def feature_warnings(asked: Recipe, roles: Roles) -> list[DataWarning]:
 
 
 def left_out_warning(name: str, why: WhyLeftOut) -> DataWarning:
-    code, fault = _LEFT_OUT[why]
-    advice = 'To use it, name it in "features" or "families".'
+    code, fault, advice = _LEFT_OUT[why]
     return DataWarning(code, f"Column {quoted(name)} {fault}, and was left out. {advice}", name)
 
 

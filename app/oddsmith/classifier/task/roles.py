@@ -17,6 +17,7 @@ from oddsmith.classifier.task.text_columns import TextProfile, text_profiles
 from oddsmith.classifier.task.time_order import find_time_column
 from oddsmith.classifier.terms.family import Family
 from oddsmith.classifier.terms.gaussian import GaussianFamily
+from oddsmith.classifier.terms.interactions import pairs_with_itself
 from oddsmith.classifier.terms.multinomial import MultinomialFamily
 from oddsmith.classifier.terms.registry import default_family, family_for
 from oddsmith.classifier.terms.words import WordFamily
@@ -25,7 +26,7 @@ from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.schema import Column
 
-WhyLeftOut: TypeAlias = Literal["date", "row id", "saved index", "group"]
+WhyLeftOut: TypeAlias = Literal["date", "idle date", "outcome date", "row id", "saved index", "group"]
 
 _SPECIAL_FIELDS = "target", "weight_column", "group_column", "time_column"
 _CHARACTERS = {"tokens": "characters", "ngrams": (1, 2)}
@@ -88,10 +89,12 @@ def with_names_matched(recipe: Recipe, table: Table) -> Recipe:
             fields[field] = list(dict.fromkeys(find(name, field) for name in names))
     if isinstance(recipe.interactions, list):
         pairs: dict[frozenset[str], list[str]] = {}
+        cycles = {find(name, "families"): each.cycles for name, each in (recipe.families or {}).items()}
         for pair in ([find(name, "interactions") for name in given] for given in recipe.interactions):
-            if pair[0] == pair[1]:
+            if pair[0] == pair[1] and not pairs_with_itself(cycles.get(pair[0], ())):
                 raise invalid_recipe(
-                    f'"interactions" pairs {quoted(pair[0])} with itself. For a curve, use "smooth".'
+                    f'"interactions" pairs {quoted(pair[0])} with itself. For a curve, use "smooth". For a '
+                    'date\'s weekday by its hour, give it the family "calendar" with both parts.'
                 )
             pairs.setdefault(frozenset(pair), pair)
         fields["interactions"] = list(pairs.values())
@@ -134,7 +137,8 @@ def _special_columns(
     taken = {special[field] for field in special.keys() - {"group_column", "time_column"}}
     if asked.time_column is None and (asked.ordered or (resampling and resampling.method == "forward")):
         is_split = resampling is not None or asked.compares_candidates or asked.is_calibrated
-        features = {*(asked.features or ()), *asked.named_features}
+        named = (*(asked.features or ()), *asked.named_features)
+        features = {name for name in named if not may_also_be_feature(asked, "time_column", name)}
         if name := find_time_column(table, labels, taken | features, is_split=is_split):
             special["time_column"] = name
     # A model for later rows is usually for the same subjects, so only random splits get groups unasked.
@@ -145,13 +149,19 @@ def _special_columns(
     return special, None
 
 
+def may_also_be_feature(asked: Recipe, field: str, name: str) -> bool:
+    """Say whether the column in `field` may be a feature too. A group may, and so may a time's cycles."""
+    family = (asked.families or {}).get(name)
+    return field == "group_column" or (field == "time_column" and bool(family and family.cycles))
+
+
 def _offered_columns(table: Table, asked: Recipe, special: Mapping[str, str]) -> list[Column]:
     """List the recipe's features, or else every column that has no other part, less what it excludes."""
     excluded = set(asked.exclude or ())
     if asked.features is not None:
         by_name = {column.name: column for column in table.columns}
         return [by_name[name] for name in asked.features if name not in excluded]
-    excluded |= {name for field, name in special.items() if field != "group_column"}
+    excluded |= {name for field, name in special.items() if not may_also_be_feature(asked, field, name)}
     named = asked.named_features
     return [
         each

@@ -114,11 +114,15 @@ class CoefficientName:
 
 
 class Contributor(NamedTuple):
-    """An explanation credits evidence to a column, to one word of it, or to its interaction with another."""
+    """An explanation credits evidence to a column, to one word of it, or to its interaction with another.
+
+    A date's words are its weekday, its hour and its month.
+    """
 
     column: str
     word: str | None = None
     partner: str | None = None
+    partner_word: str | None = None
     is_vector: bool = False
 
 

@@ -7,6 +7,7 @@ from typing import ClassVar, Protocol
 from oddsmith.classifier.options import Options
 from oddsmith.classifier.readers.tokens import Unit
 from oddsmith.classifier.terms.base import Term
+from oddsmith.engine.cycles import CycleName
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.schema import Column
@@ -25,11 +26,21 @@ class LearnerTraits(Protocol):
 class Family(Options):
     family: str
 
+    allows_regression: ClassVar[bool] = True
+    """If this is false, only Naive Bayes can fit the family's terms."""
     allows_spline: ClassVar[bool] = False
     allows_monotone: ClassVar[bool] = True
     """A column can be monotone only if a regression sees the order of its numbers."""
     has_levels: ClassVar[bool] = False
     """If this is true, an interaction reads the column as levels, and otherwise as a number."""
+
+    @property
+    def cycles(self) -> tuple[CycleName, ...]:
+        """`cycles` names the parts of a date that the family reads, if it reads only what comes round again.
+
+        Interactions and drift checks then see those parts too, and the column may also order the rows.
+        """
+        return ()
 
     @property
     def token_unit(self) -> Unit | None:
@@ -41,7 +52,7 @@ class Family(Options):
 
     @property
     def allows_interaction(self) -> bool:
-        """A column can be in an interaction if each of its cells is read as one number or one level."""
+        """A column can be in an interaction if each of its cells is read as one number, level or date."""
         return self.token_unit is None
 
     def for_column(self, column: Column) -> "Family":

@@ -31,7 +31,7 @@ _MOST_NODES_DRAWN = 12
 
 
 class NumberTerm(Term):
-    """A number term reads each of its columns as one number. Its feature is a `NumberFeature`."""
+    """A number term reads each of its columns as one number."""
 
     def needs_missing_indicator(self, *, is_generative: bool) -> bool:
         # A regression's block of numbers has indicators of its own.

@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.cycles import Cycle
 from oddsmith.tabular.schema import Column
 
 
@@ -72,7 +73,15 @@ class LevelAxis:
     slots: Ints
 
 
-Axis: TypeAlias = KnotAxis | BinAxis | LevelAxis
+@dataclass(frozen=True, eq=False)
+class CycleAxis:
+    """A CycleAxis has a slot for each weekday, hour or month of a date, and a last one for a missing date."""
+
+    column: Column
+    cycle: Cycle
+
+
+Axis: TypeAlias = KnotAxis | BinAxis | LevelAxis | CycleAxis
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,8 @@ FamilyName = TypeAliasType(
         "categorical",
         "binned",
         "multinomial",
+        "calendar",
+        "kernel",
     ],
 )
 

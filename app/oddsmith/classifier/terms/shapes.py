@@ -161,6 +161,48 @@ class LevelShape(Shape):
 
 
 @dataclass(frozen=True)
+class CycleShape(Shape):
+    """A date's shape lists the levels of its cycles, one cycle after another, each with a mean score of 0.
+
+    A date scores the sum of its weekday's, its hour's and its month's scores.
+    """
+
+    levels: Sequence[str]
+    rows: Floats
+    shares: Floats
+    """`shares` has each level's share of all the training rows."""
+
+    @classmethod
+    def centred(
+        cls, column: str, levels: Sequence[str], scores: Floats, rows: Floats, missing: float
+    ) -> Self:
+        """Make the shape of one cycle, in which a missing date scores 0."""
+        shares = rows / (rows.sum() + missing)
+        mean = shares @ np.where(np.isfinite(scores), scores, 0)
+        return cls(column, scores - mean, -mean, missing, levels, rows, shares)
+
+    def plus(self, other: Shape) -> Self:
+        if not isinstance(other, CycleShape):
+            return super().plus(other)
+        return replace(
+            super().plus(other),
+            scores=np.vstack([self.scores, other.scores]),
+            levels=[*self.levels, *other.levels],
+            rows=np.append(self.rows, other.rows),
+            shares=np.append(self.shares, other.shares),
+        )
+
+    def mean_and_variance(self) -> tuple[Floats, Floats]:
+        """Return a mean of 0 and the variance of the scores, taking the cycles to be independent."""
+        missing_share = self.missing * self.shares.sum() / (self.rows.sum() or 1)
+        variance = self.shares @ self.scores**2 + missing_share * self.if_missing**2
+        return np.zeros_like(self.if_missing), variance
+
+    def _points(self, label: int) -> Points:
+        return Points(list(zip(self.levels)), self.scores, self.rows.tolist())
+
+
+@dataclass(frozen=True)
 class WordShape(Shape):
     """A text's shape has the score of one occurrence of each word.
 
@@ -226,14 +268,39 @@ class Surface:
     axes: tuple[SurfaceAxis, SurfaceAxis]
     table: Floats
     moments: Floats
+    parts: int = 1
+    """A date's axis lists its cycles one after another. A row then scores the sum of this many cells."""
 
     is_exact: ClassVar[bool] = True
+
+    @classmethod
+    def joined(cls, surfaces: Sequence[Sequence[Self]]) -> Self:
+        """Join one pair's surfaces, which are listed by the first column's axes and then by the second's."""
+
+        def blocks(name: str) -> Floats:
+            return np.concatenate([np.hstack([getattr(each, name) for each in row]) for row in surfaces])
+
+        def axis(side: int, along: Sequence[Self]) -> SurfaceAxis:
+            # Each cycle of a date has a slot for a missing one. They all score 0, so only the last is listed.
+            slots, start = dict[Value, int](), 0
+            for each in along:
+                slots.pop(None, None)
+                slots.update(
+                    zip(each.axes[side].values, (start + each.axes[side].slots).tolist(), strict=True)
+                )
+                start += each.table.shape[side]
+            return SurfaceAxis(along[0].axes[side].column, list(slots), np.array([*slots.values()], np.intp))
+
+        axes = axis(0, [row[0] for row in surfaces]), axis(1, surfaces[0])
+        return cls(axes, blocks("table"), blocks("moments"), len(surfaces) * len(surfaces[0]))
 
     def mapped(self, change: Callable[[Floats], Floats]) -> Self:
         return replace(self, table=change(self.table))
 
     def mean_and_variance(self) -> tuple[Floats, Floats]:
-        return mean_and_variance(self.table, self.moments)
+        """Return the mean and variance. Several parts are taken to be independent, with means of 0."""
+        mean, variance = mean_and_variance(self.table, self.moments)
+        return (mean, variance) if self.parts == 1 else (np.zeros_like(mean), variance * self.parts)
 
     def points(self, label: int) -> Points:
         """List the points by the first column and then the second. Levels in one slot share its rows."""

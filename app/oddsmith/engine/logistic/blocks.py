@@ -22,7 +22,7 @@ _MOST_SLOPE_GROUPS = 1000
 
 
 GroupKind: TypeAlias = Literal[
-    "line", "spline", "jump", "missing", "levels", "words", "vector", "interaction"
+    "line", "spline", "jump", "missing", "levels", "cycle", "words", "vector", "interaction"
 ]
 
 

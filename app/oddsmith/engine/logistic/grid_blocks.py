@@ -1,4 +1,4 @@
-"""This module puts splines and interactions into a design matrix.
+"""This module puts splines, interactions and the cycles of dates into a design matrix.
 
 The design holds each row's few interpolation weights, and so stays sparse. The weights that are fitted are
 those of a basis, chosen so that a plain ridge on them makes a table smooth, and a sign makes it monotone.
@@ -12,11 +12,12 @@ from typing import Self, cast
 import numpy as np
 from scipy import sparse
 
-from oddsmith.engine.arrays import Floats, divide_or_zero, largest
+from oddsmith.engine.arrays import Floats, Ints, divide_or_zero, largest
+from oddsmith.engine.effects import LevelEffect
 from oddsmith.engine.grid import Grid, GridLocation, axis_moments, hats, quadrature, rows_by_slot
 from oddsmith.engine.grid_effects import InteractionEffect, SplineEffect
 from oddsmith.engine.knots import Knots
-from oddsmith.engine.logistic.blocks import Block, GroupKind, WeightGroup
+from oddsmith.engine.logistic.blocks import Block, GroupKind, LevelBlock, WeightGroup
 
 _INTERACTION_COMPONENTS = 24
 _MONOTONE_KNOTS = 5
@@ -64,15 +65,17 @@ class GridAxis:
 
         A ridge on them all is one on the ramps or levels. The first are the smoothest, or the commonest.
         """
-        indicators = (np.eye(len(self.shares)) - self.shares) * (self.shares > 0)[:, None]
-        basis = indicators[:, self.shares > 0]
-        if self.knots is not None:
-            ramps = self.standardised(self.centred(_ramps(len(self.knots.values))))
-            basis = np.hstack([ramps, indicators[:, -1:]]) if self.shares[-1] else ramps
-        basis = self.standardised(basis)
+        basis = self.standardised(self._basis())
         variances, directions = np.linalg.eigh(self.covariance(basis))
         kept = np.flatnonzero(variances > _NEGLIGIBLE)[::-1]
         return basis @ directions[:, kept], variances[kept]
+
+    def _basis(self) -> Floats:
+        indicators = (np.eye(len(self.shares)) - self.shares) * (self.shares > 0)[:, None]
+        if self.knots is None:
+            return indicators[:, self.shares > 0]
+        ramps = self.standardised(self.centred(_ramps(len(self.knots.values))))
+        return np.hstack([ramps, indicators[:, -1:]]) if self.shares[-1] else ramps
 
     def rising(self) -> Floats:
         """Return a few wide ramps between 0 and 1 that follow `sign`, as (slots, ramps).
@@ -96,6 +99,56 @@ class GridAxis:
         knots = len(self.shares) - 1
         count = min(knots, _MONOTONE_KNOTS)
         return hats(np.linspace(0, count - 1, knots), count)
+
+
+@dataclass(frozen=True)
+class CycleGridAxis(GridAxis):
+    """A CycleGridAxis has levels that lie on a circle, as the hours do.
+
+    Every basis gives a missing date, and a level that no row had, the mean of the other rows. So they are no
+    evidence, and a date that only one class has cannot give that class away.
+    """
+
+    def centred(self, basis: Floats) -> Floats:
+        centred: Floats = super().centred(basis) * (self.shares > 0)[:, None]
+        return centred
+
+    def bases(self, *, drop_first: bool = False) -> Iterator[tuple[GroupKind, Floats]]:
+        """Yield (slots, weights) bases: one of the levels on their own, and one that neighbours share.
+
+        Column j of the second jumps at level j, and falls evenly round the circle. So a ridge on its weights
+        is one on the steps between neighbours, that from the last level to the first among them.
+        """
+        places, seen = np.arange(len(self.shares) - 1), np.flatnonzero(self.shares[:-1])
+        if len(seen) > 1:
+            yield "levels", self.standardised(self.centred(np.eye(len(places))[:, seen[drop_first:]]))
+        if len(seen) > 2 and not drop_first:
+            yield "cycle", self.standardised(self.centred((places - places[:, None] - 1.0) % len(places)))
+
+    def _basis(self) -> Floats:
+        return np.hstack([np.zeros((len(self.shares), 1)), *(basis for _, basis in self.bases())])
+
+    def regions(self) -> Floats:
+        present = self.shares[:-1]
+        indicators = np.eye(len(present))[:, present > 0]
+        return self.centred(indicators) + divide_or_zero(present, present.sum()) @ indicators
+
+
+@dataclass(frozen=True)
+class CycleBlock(LevelBlock):
+    """A CycleBlock has the levels of one cycle of a date. `rows` has each level's training weight."""
+
+    rows: Floats
+
+    def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
+        axis, seen = CycleGridAxis(np.pad(self.rows[:, None], ((0, 1), (0, 2))), None), self.rows.nonzero()
+        for kind, basis in axis.bases(drop_first=drop_first):
+            yield WeightGroup(kind, (0,), np.arange(self.width), basis[seen])
+
+    def effect(self, own: Self, weights: Floats) -> LevelEffect:
+        table = np.zeros((len(self.seen), weights.shape[1]))
+        table[self.seen] = weights
+        return LevelEffect(table)
 
 
 @dataclass(frozen=True)
@@ -148,34 +201,38 @@ class SplineBlock(Block):
 class InteractionBlock(SplineBlock):
     """An InteractionBlock has a table over two axes for each interaction.
 
-    `knots` and `signs` are by axis, and `moments` by table.
+    `moments` is by table, and the other fields are by axis. A date has an axis for each of its cycles, so
+    `columns` says which of the feature's columns each axis is of.
     """
 
+    columns: Ints
+    is_cycle: Sequence[bool]
+
+    def axis(self, index: int, moments: Floats) -> GridAxis:
+        return (CycleGridAxis if self.is_cycle[index] else GridAxis)(
+            moments, self.knots[index], self.signs[index]
+        )
+
     def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
-        for columns, cells, moments in zip(
-            self.grid.axes.T.tolist(), self.grid.slices, self.moments, strict=True
-        ):
-            first, second = (
-                GridAxis(own, self.knots[column], self.signs[column])
-                for column, own in zip(columns, axis_moments(moments), strict=True)
-            )
+        for axes, cells, moments in zip(self.grid.axes.T, self.grid.slices, self.moments, strict=True):
+            first, second = map(self.axis, axes.tolist(), axis_moments(moments))
             is_monotone = bool(first.sign or second.sign)
             basis = _monotone_basis(first, second) if is_monotone else _smooth_basis(first, second)
             if basis.any():
-                yield WeightGroup(
-                    "interaction", tuple(columns), np.arange(cells.start, cells.stop), basis, int(is_monotone)
-                )
+                columns, regressors = tuple(self.columns[axes].tolist()), np.arange(cells.start, cells.stop)
+                yield WeightGroup("interaction", columns, regressors, basis, int(is_monotone))
 
     def effect(self, own: Self, weights: Floats) -> InteractionEffect:
         """Build the effect, whose margins are means over the training rows.
 
         A monotone interaction weights them as if its columns were independent, so that they stay monotone.
+        So does one with a cycle, whose margin is then 0, as is the interaction itself for a missing date.
         """
         rows = [rows_by_slot(moments, 2) for moments in self.moments]
-        for table, columns in enumerate(self.grid.axes.T):
-            if any(self.signs[column] for column in columns):
+        for table, axes in enumerate(self.grid.axes.T):
+            if any(self.signs[axis] or self.is_cycle[axis] for axis in axes):
                 rows[table] = np.outer(rows[table].sum(axis=1), rows[table].sum(axis=0))
-        return InteractionEffect(self.grid, weights, tuple(rows))
+        return InteractionEffect(self.grid, weights, tuple(rows), self.columns)
 
 
 def _ramps(knots: int) -> Floats:

@@ -19,8 +19,8 @@ def list_coefficients(classifier: Classifier, limit: int, offset: int) -> Coeffi
 
 def find_effects(classifier: Classifier, features: Sequence[str], label: str | None) -> list[PartialEffect]:
     """Return the effects that involve all these columns, for the class `label` if one is given."""
-    wanted = {_feature_named(classifier, name) for name in features}
-    if len(wanted) < len(features):
+    wanted = [_feature_named(classifier, name) for name in features]
+    if len(set(wanted)) < len(wanted) and wanted not in list(classifier.recipe.interactions or ()):
         raise InvalidInputError(
             "invalid_request",
             f'"feature" and "with" are both {quoted(features[0])}. A pair needs two columns.',

@@ -64,7 +64,7 @@ class ScoreRequest(RequestSchema):
 class Contribution(Reply):
     feature: str
     value: Cell
-    """This is the cell, or one word of it."""
+    """This is the cell, one word of it, or a date's weekday, hour or month."""
     partner: str | None = Field(default=None, alias="with", exclude_if=lambda name: name is None)
     """This is the second column, if the contribution is an interaction's."""
     with_value: Cell = omitted_if_none()
