@@ -2,7 +2,7 @@
 
 p(x) = Σ w φ((x - v) / h) / (n h), over the values v with weights w that sum to n. The bandwidth h is R's
 `bw.nrd0` (Silverman's rule of thumb). Like R, we work p out at knots and interpolate, so that the time to
-score a row does not grow with n. The knots lie on a lattice, which has a step of h / 4 from the median.
+score a row does not grow with n. The knots lie on a lattice, which has a step of h / 3 from the median.
 
 A millionth of a Cauchy density about the median is added. Far from all values it takes over, so that a
 value in a long tail is weak evidence, and not decided by whichever class happened to have an outlier nearby.
@@ -22,11 +22,13 @@ from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.engine.statistics.histogram import Histogram
 from oddsmith.engine.statistics.moments import Moments
 
-_STEPS_A_BANDWIDTH = 4
-# A kernel ends after this many steps, where it has fallen to 10⁻⁸ of its height.
-_REACH = 6 * _STEPS_A_BANDWIDTH
+_STEPS_A_BANDWIDTH = 3
+# A kernel ends after this many steps, where it has fallen to 4 · 10⁻⁶ of its height.
+_REACH = 5 * _STEPS_A_BANDWIDTH
 # The Cauchy density is 16 steps wide. Its logarithm is straight between these steps, and flat beyond them.
-_COARSE_STEPS = np.r_[-(2.0 ** np.arange(42, 2, -1)), 0, 2.0 ** np.arange(3, 43)]
+_COARSE_STEPS = np.r_[-(2.0 ** np.arange(14, 2, -1)), 0, 2.0 ** np.arange(3, 15)]
+# The lattice ends here, where a float can no longer place a value well between two knots.
+_LAST_STEP = 2.0**44
 _BACKGROUND = np.log(1e-6 * _STEPS_A_BANDWIDTH / (16 * math.pi)) - np.log1p((_COARSE_STEPS / 16) ** 2)
 # Kernels narrower than this share of the gap between whole numbers would differ by class only in height.
 _LEAST_SHARE_OF_A_GAP = 1 / 3
@@ -91,7 +93,7 @@ class _Without(NamedTuple):
         The numbers must ascend, so that neighbours share the buckets within reach. An empty copy gives NaN.
         """
         values, median, step = self.sample.mean, self.quantile(0.5), bandwidth / _STEPS_A_BANDWIDTH
-        before, fraction = np.divmod(((numbers - median) / step).clip(*_COARSE_STEPS[[0, -1]]), 1)
+        before, fraction = np.divmod(((numbers - median) / step).clip(-_LAST_STEP, _LAST_STEP), 1)
         knots, sums = np.array([before, before + 1]), np.zeros((2, len(numbers)))
         starts, stops = (values.searchsorted(numbers + side * (_REACH + 1) * step) for side in (-1, 1))
         for tile in tiles(len(numbers), len(values)):
@@ -134,7 +136,7 @@ class KernelDensity:
         """Keep the knots that some kernel reaches, and the coarse ones. The others would lie in line."""
         median, step = _Without.nothing(sample).quantile(0.5), bandwidth / _STEPS_A_BANDWIDTH
         centres = (sample.mean - median) / step
-        is_near = np.abs(centres) < _COARSE_STEPS[-1] - _REACH
+        is_near = np.abs(centres) < _LAST_STEP - _REACH
         centres, shares = centres[is_near, None], sample.weight[is_near, None] / sample.weight.sum()
         offsets = np.arange(-_REACH, _REACH + 2)
         steps = np.union1d(np.unique(np.floor(centres))[:, None] + offsets, _COARSE_STEPS)

@@ -190,8 +190,8 @@ class PieceWriter:
 
 
 def _from_first_class(scores: Floats) -> Floats:
-    """Subtract the first class's scores along the last axis, unless some class is ruled out."""
-    return scores - scores[..., :1] if np.isfinite(scores).all() else finite(scores)
+    """Subtract the first class's scores along the last axis, unless one is ruled out or no other has any."""
+    return scores - scores[..., :1] if np.isfinite(scores).all() and scores[..., 1:].any() else finite(scores)
 
 
 def _spellings(column: Column, levels: Sequence[str]) -> dict[str, int]:

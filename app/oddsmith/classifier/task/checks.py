@@ -51,7 +51,7 @@ _LEFT_OUT = {
 def check_roles(asked: Recipe, roles: Roles) -> None:
     """Refuse roles that contradict each other, and a column that does not suit its role."""
     _require_one_role_each(asked, roles)
-    if not roles.offered:
+    if not (roles.offered or roles.dates):
         raise invalid_recipe('There is no column to learn from. Put one in "features", and not in "exclude".')
     # A category that holds phrases counts, since it is read as text unless the recipe gives it a family.
     has_phrases = roles.texts.keys() - (asked.families or ())
@@ -164,7 +164,12 @@ def feature_warnings(asked: Recipe, roles: Roles) -> list[DataWarning]:
         and name in roles.families
         and (name in given or name not in named)
     )
-    left_out = [left_out_warning(name, why) for name, why in roles.left_out.items() if why != "group"]
+    tried = {column.name for column in roles.dates}  # The search warns of those that it leaves out.
+    left_out = [
+        left_out_warning(name, why)
+        for name, why in roles.left_out.items()
+        if why != "group" and name not in tried
+    ]
     return [*left_out, *islice(filter(None, about_features), MOST_WARNINGS)]
 
 

@@ -45,6 +45,8 @@ class Roles:
     left_out: dict[str, WhyLeftOut]
     optional: frozenset[str]
     """An optional feature looks like a row id but holds text. `auto` keeps it only if its words help."""
+    dates: tuple[Column, ...]
+    """These dates are no features yet. `auto` gives them the family `calendar` if that helps."""
     families: dict[str, Family]
     """`families` has the families that are settled. `auto` or the defaults choose the others."""
     texts: dict[str, TextProfile]
@@ -56,8 +58,8 @@ class Roles:
     def written_into(self, asked: Recipe) -> Recipe:
         """Return the recipe that names these roles outright, as a reply shows it."""
         columns = {column.name: column for column in self.features}
-        # Listing an optional feature would stop `auto` from dropping it.
-        is_listed = bool(columns) and not self.optional
+        # A list would stop `auto` from dropping an optional feature, and from adding a date.
+        is_listed = bool(columns) and not (self.optional or self.dates)
         return asked.changed(
             **{field: name for field, name in self.special.items() if field in Recipe.model_fields},
             ordered=asked.ordered or "time_column" in self.special,
@@ -119,7 +121,23 @@ def assign_roles(table: Table, asked: Recipe, labels: Ints, resampling: Resampli
     optional = frozenset(hold_text if asked.algorithm == "auto" else ())
     features = [column for column in others if column.name not in left_out]
     families = _settled_families(asked, features, texts)
-    return Roles(special, subjects, tuple(offered), left_out, optional, families, texts)
+    dates = _dates_to_try(table, asked, special, left_out)
+    return Roles(special, subjects, tuple(offered), left_out, optional, dates, families, texts)
+
+
+def _dates_to_try(
+    table: Table, asked: Recipe, special: Mapping[str, str], left_out: Mapping[str, WhyLeftOut]
+) -> tuple[Column, ...]:
+    """List the dates that the recipe leaves to `auto`. The time column may be among them."""
+    if asked.algorithm != "auto" or asked.features is not None:
+        return ()
+    names = {name for name, why in left_out.items() if why == "date"} | {special.get("time_column")}
+    names -= {*(asked.exclude or ()), *asked.named_features, special.get("resampling.column")}
+    return tuple(
+        each
+        for each in table.columns
+        if each.name in names and each.type == "date" and not _is_bookkeeping(each)
+    )
 
 
 def _special_columns(
