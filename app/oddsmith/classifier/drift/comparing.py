@@ -98,10 +98,14 @@ class VariableDrift(NamedTuple):
 
 
 class ClassShares(NamedTuple):
-    """ClassShares holds each class's mean posterior, in the reference and in each period (`own`)."""
+    """ClassShares holds each class's mean posterior, in the reference and in each period (`own`).
+
+    A share that `changed` has `moved` only if it changed without the rows' weekdays, hours and months too.
+    """
 
     reference: Floats
     own: SampleMean
+    changed: Bools
     moved: Bools
 
 
@@ -217,18 +221,13 @@ def _compare(
         )
 
     columns = zip(names, shifts, is_shifted, reference.parts.variance[-1], strict=True)
-    has_moved = compare_mean_posteriors(reference.shares, shares).exceeds(
-        LEAST_CLASS_SHIFT, levels.of_a_class
-    )
-    # A class's share must have moved both with the rows' dates and without them.
-    has_moved, shares = (
-        has_moved[:classes] & has_moved[classes:],
-        SampleMean(*(each[:classes] for each in shares)),
-    )
+    change = compare_mean_posteriors(reference.shares, shares)
+    changed, changed_if_undated = np.split(change.exceeds(LEAST_CLASS_SHIFT, levels.of_a_class), 2)
+    own_shares = SampleMean(*(each[:classes] for each in shares))
     return PeriodComparison(
         movement(None, total, np.zeros(periods, bool), np.array(np.inf)),
         {name: movement(name, *rest) for name, *rest in columns},
-        ClassShares(reference.shares.mean[0, :classes, 0], shares, has_moved),
+        ClassShares(reference.shares.mean[0, :classes, 0], own_shares, changed, changed & changed_if_undated),
         reference.baseline,
         levels,
         posteriors,

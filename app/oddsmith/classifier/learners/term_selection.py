@@ -105,9 +105,7 @@ class _InteractionSearch:
         self._tried, self._added = list[tuple[int, int]](), set[tuple[str, str]]()
         labels = sample.examples.labels
         self._grouping = Grouping.of(np.zeros_like(labels), 1, sample.examples.weights)
-        components = self._leading_components(
-            candidates.positions(self._inputs[candidates.reader.key])
-        )
+        components = self._leading_components(candidates.positions(self._inputs[candidates.reader.key]))
         self._axes, self._components = list(components), list(components.values())
 
     def next_pairs(self, pilot: Pilot) -> Interactions | None:

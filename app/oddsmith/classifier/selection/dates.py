@@ -37,7 +37,8 @@ def with_helpful_dates(task: Task, learner: type[Learner]) -> tuple[Task, list[D
     if not task.dates:
         return task, []
     rows = balanced_sample(task.labels, min(_MOST_ROWS, _MOST_SCORES // len(task.classes)))
-    times = {column.name: read_numbers(task.table, column)[rows] for column in task.dates}
+    in_table = rows if task.rows is None else task.rows[rows]
+    times = {column.name: read_numbers(task.table, column)[in_table] for column in task.dates}
     outcomes = {name for name, own in times.items() if _is_outcome(own, task.labels[rows])}
     times = {name: own for name, own in times.items() if name not in outcomes}
     scores = _scores_without_dates(task, rows, learner) if times else None

@@ -15,6 +15,7 @@ from oddsmith.classifier.model import Candidate, Skipped
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resolving import allowed_learners
 from oddsmith.classifier.selection.budget import MOST_ROWS, Allowance
+from oddsmith.classifier.selection.dates import with_helpful_dates
 from oddsmith.classifier.selection.inner_validation import InnerValidation, inner_folds
 from oddsmith.classifier.selection.representations import (
     CLASS_NAMES,
@@ -60,11 +61,13 @@ class _BestSoFar:
 def search(task: Task, progress: Progress) -> SearchResult:
     """Compare candidates for the task's recipe. With too few rows for that, take the plainest."""
     learners = allowed_learners(task.recipe, task.feature_columns)
+    task, left_out_dates = with_helpful_dates(task, learners[-1])
     tuner = Tuner(task, learners[-1], progress)
     if not tuner.can_compare:
         message = "There are too few rows or groups to compare candidates, so the plainest was used."
         recipe = _untried_recipe(tuner, learners)
-        return SearchResult(recipe, [], [], [DataWarning("not_tuned", message), *_left_out_ids(task, recipe)])
+        warnings = [DataWarning("not_tuned", message), *left_out_dates, *_left_out_ids(task, recipe)]
+        return SearchResult(recipe, [], [], warnings)
     for learner in learners:
         tuner.budget.start_learner(is_last=learner is learners[-1])
         first = tuner.tune(learner, plainest(tuner.task, learner), None, tuner.budget.shared)
@@ -80,7 +83,7 @@ def search(task: Task, progress: Progress) -> SearchResult:
             so_far = stage(tuner, so_far)
     best, candidates = tuner.trials.ranked(so_far.required)
     recipe = tuner.recipe_of(best)
-    warnings = [*_left_out_ids(task, recipe), *_no_signal(tuner, learners[-1], best)]
+    warnings = [*left_out_dates, *_left_out_ids(task, recipe), *_no_signal(tuner, learners[-1], best)]
     return SearchResult(recipe, candidates, tuner.skipped, warnings)
 
 

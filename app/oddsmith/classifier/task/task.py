@@ -80,6 +80,8 @@ class Task:
     feature_columns: tuple[Column, ...]
     optional: frozenset[str]
     """`auto` keeps these features only if their words help."""
+    dates: tuple[Column, ...]
+    """`auto` adds these to the features only if their weekday, hour or month helps."""
     texts: dict[str, TextProfile]
     labels: Ints
     """`labels` has each row's class, or -1 for a row that is left out."""
@@ -211,7 +213,7 @@ class Task:
         return features, Examples(inputs, sizes, self.labels, self.weights, len(self.classes), self.groups)
 
     def _read_table(self, terms: Iterable[Term]) -> tuple[Features, Partitions[Inputs]]:
-        features = build_features(terms, {column.name: column for column in self.feature_columns})
+        features = build_features(terms, {each.name: each for each in (*self.feature_columns, *self.dates)})
         readers = readers_of(features)
         of_text = {each.reader.key for each in features if isinstance(each.term, TextTerm)}
         for key, reader in readers.items():
@@ -275,6 +277,7 @@ def open_task(
         classes=labels.classes,
         feature_columns=roles.features,
         optional=roles.optional,
+        dates=roles.dates,
         texts=roles.texts,
         labels=labels.codes,
         weights=weights,

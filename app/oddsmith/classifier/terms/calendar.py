@@ -161,12 +161,14 @@ class CalendarFamily(Family):
 
     family: Literal["calendar"] = "calendar"
     parts: tuple[CycleName, ...] = Field(
-        default=tuple(CYCLES), min_length=1, max_length=len(CYCLES), description="Only these parts are read."
+        default=tuple(CYCLES), fail_fast=True, description="Only these parts are read."
     )
 
     @field_validator("parts")
     @classmethod
     def _in_order(cls, parts: tuple[CycleName, ...]) -> tuple[CycleName, ...]:
+        if not parts:
+            raise ValueError('give at least one of "weekday", "hour" and "month"')
         return tuple(name for name in CYCLES if name in parts)
 
     @property

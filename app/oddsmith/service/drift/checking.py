@@ -173,7 +173,7 @@ def _add_outcomes(
     outcomes = PeriodOutcomes(own, share, total, baseline, compared.levels)
     weights = rows.weights_at(labelled)
     counts = np.bincount(actual, weights, classes)[:classes].tolist()
-    alarms = outcomes.class_alarms(shares.moved[:, at])
+    alarms = outcomes.class_alarms(shares.changed[:, at])
     for each, logs, count, worse, moved in zip(period.classes, log_posteriors, counts, *alarms, strict=True):
         each.expected = float(np.exp(logs) @ (np.ones(len(logs)) if weights is None else weights))
         each.observed, each.worse_than_expected = count, bool(worse)
