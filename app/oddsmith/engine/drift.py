@@ -44,8 +44,7 @@ def effective_counts(sums: Floats) -> Floats:
     divides them all, which is a cautious form of the design effect of Rao and Scott (1981).
     """
     weights, variances = sums
-    counts: Floats = weights / divide_or_zero(variances, weights).max(axis=-1, keepdims=True)
-    return counts
+    return divide_or_zero(weights, divide_or_zero(variances, weights).max(axis=-1, keepdims=True))
 
 
 def compare_histograms(reference: Floats, counts: Floats) -> PeriodDistance:

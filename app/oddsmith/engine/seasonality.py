@@ -53,7 +53,8 @@ class ScoredTimes:
     def effects(self, cycle: Cycle) -> Floats:
         """Return the (classes, rows) effects of the cycle, as all the rows show them."""
         counts = self._counts(np.zeros(len(self.times), np.intp), cycle)
-        return _effects(counts, *_SHRINKAGES[0])[0, cycle.codes(self.times)].T
+        effects: Floats = _effects(counts, *_SHRINKAGES[0])[0, cycle.codes(self.times)]
+        return effects.T
 
     @property
     def _fit(self) -> float:

@@ -54,13 +54,13 @@ def compare_hours(reference: Floats, counts: Floats, spans: Spans) -> PeriodDist
     A reference whose dates all have one hour, as those with no time do, gives nothing to compare.
     """
     psi, p_value = np.zeros(len(counts)), np.ones(len(counts))
-    usual = np.nan_to_num(reference).reshape(_DAYS, _HOURS)
+    usual = reference.reshape(_DAYS, _HOURS)
     if np.count_nonzero(usual.any(axis=0)) < 2:
         return PeriodDistance(psi, p_value)
     # A weekday that the reference lacks is taken to be like the others.
     is_known = usual.any(axis=1, keepdims=True)
     usual = np.where(is_known, usual, usual.sum(axis=0) / is_known.sum())
-    for period in np.flatnonzero(np.nansum(counts, axis=1)):
+    for period in np.flatnonzero(counts.any(axis=1)):
         own = counts[period].reshape(_DAYS, _HOURS)
         covered = _times_covered(spans.first[period], spans.last[period]) * own.any(axis=1, keepdims=True)
         if (found := _by_hour(own * (covered > 0))).any():
