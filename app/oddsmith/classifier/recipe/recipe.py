@@ -141,7 +141,8 @@ class Recipe(Options):
         default="auto", description="`auto` cross-validates candidates, and keeps the best by log loss."
     )
     features: list[str] | None = optional(
-        "The model learns from these columns. Default: all but the target, dates and identifiers."
+        "The model learns from these columns. Default: all but the target, identifiers, and the dates that "
+        "`auto` has not found helpful."
     )
     exclude: list[str] | None = optional("These columns are left out of the features.")
     families: ColumnFamilies | None = optional(
