@@ -9,11 +9,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import kneighbors_graph
 
 from oddsmith.classifier import training
+from oddsmith.classifier.drift.comparing import compare_periods
+from oddsmith.classifier.drift.reference import describe_reference
 from oddsmith.classifier.inspection.effects import partial_effects
 from oddsmith.classifier.learners import semi_supervised
 from oddsmith.classifier.persistence.document import from_document, to_document
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.task import task, unlabelled
+from oddsmith.engine.progress import no_progress
 from oddsmith.errors import InvalidInputError
 from tests.classifier.tables import LR, NB, Synonyms, cross_validate, held_out, posteriors, table, train
 
@@ -124,6 +127,15 @@ def test_the_other_cells_of_the_pool_change_nothing_and_are_not_counted(more):
     channel = next(each for each in partial_effects(full) if each.features == ("channel",))
     assert [point["rows"] for point in channel.points()] == [6, 6]
     assert frame.text[50].split()[0].lower() not in str(to_document(full))
+
+
+def test_the_cells_that_a_pool_lacks_are_no_drift():
+    frame, later = (tickets(300, 300, seed=each).assign(amount=np.arange(300.0) % 50) for each in (0, 1))
+    rows = table(pd.concat([frame[:100], frame[100:][["text"]]]))
+    model = train(rows, LR, **VECTORS, **POOL)
+    reference = describe_reference(model, rows, no_progress, cross_fit=True, trained_on=rows)
+    found = compare_periods(model, reference, table(later), np.zeros(300, int), np.zeros(300, bool))
+    assert not any(each.moved.any() for each in found.columns.values())
 
 
 def test_an_unlabelled_row_of_weight_0_is_left_out():

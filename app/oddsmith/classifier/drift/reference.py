@@ -107,9 +107,8 @@ def describe_reference(
     with suppress(InvalidInputError):  # a reference needs no labels
         labels = find_labels(classifier, table)[0].codes
     weightings = reference_weightings(classifier, table, labels, weighted)
-    if trained_on is table and (recency := recency_in_table(table, classifier.recipe, labels)) is not None:
-        # The model was made for the newest of its rows, and later rows should be like those.
-        weightings = [np.array([recency, recency**2]) * (1 if each is None else each) for each in weightings]
+    if trained_on is table and (shown := _training_weights(classifier, table, labels)) is not None:
+        weightings = [np.array([shown, shown**2]) * (1 if each is None else each) for each in weightings]
     chosen = _choose_rows(classifier, rows)
     pieces, part_sums, share_sums = zip(
         *observer.apply(
@@ -139,6 +138,20 @@ def describe_reference(
         described = [replace(each, baseline=baseline) for each in described]
     all_bins = {variable: each.bins for variable, each in sample.binned.items()}
     return ReferenceSummary(all_bins, sample.topics, outputs, described, rows, observer.warnings)
+
+
+def _training_weights(classifier: Classifier, table: Table, labels: Ints) -> Floats | None:
+    """Return how much each row of a model's own training table shows what later rows should be like."""
+    # A model with a half-life was made for the newest of its rows.
+    if (recency := recency_in_table(table, classifier.recipe, labels)) is not None:
+        return recency
+    # Unlabelled texts often come without the other columns, which says nothing of the traffic.
+    unlabelled = np.count_nonzero(labels < 0) if classifier.encoder else 0
+    profiles = (each.profile for each in table.columns if each.name in classifier.used_columns)
+    are_bare = 0 < unlabelled < len(labels) and any(
+        each and 2 * each.missing > unlabelled for each in profiles
+    )
+    return (labels >= 0).astype(np.float64) if are_bare else None
 
 
 def _choose_rows(classifier: Classifier, rows: int) -> Ints:
