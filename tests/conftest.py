@@ -48,6 +48,10 @@ def pytest_itemcollected(item):
     item.add_marker(pytest.mark.xdist_group(f"{item.path} on {backend}"))
 
 
+def pytest_collection_modifyitems(items):
+    items[:] = [each for each in items if not all(map(each.get_closest_marker, ("postgres", "sqlite_only")))]
+
+
 @contextmanager
 def empty_store(backend, folder):
     if backend == "sqlite":

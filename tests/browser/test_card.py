@@ -4,7 +4,7 @@ import pytest
 
 from tests.evaluations.variety import REVIEW, patients
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.sqlite_only]
 
 PRINTABLE_A4_WIDTH = 688
 OVERFLOWING = """selector => [...document.querySelectorAll(selector)]

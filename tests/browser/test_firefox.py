@@ -9,7 +9,7 @@ from tests.browser.firefox import firefox_tab
 from tests.browser.reading import CORNER_IS_ON_TOP, assert_slider_agrees
 from tests.evaluations.variety import evaluation_of
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.sqlite_only]
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import pytest
 from tests.browser.reading import assert_slider_agrees, slider_counts
 from tests.evaluations.variety import HOSTILE, evaluation_of
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.sqlite_only]
 
 PRINTABLE_A4_WIDTH = 688
 

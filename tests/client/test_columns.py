@@ -13,7 +13,7 @@ import pytest
 import oddsmith
 from oddsmith_client import OddsmithWarning, _columns, _frames
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.sqlite_only]
 
 LABELS = ["a", "b"] * 10
 

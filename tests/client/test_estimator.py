@@ -12,7 +12,11 @@ from tests.classifier.tables import LR, NB, mixed
 from tests.client.test_columns import COLUMNS, LABELS, in_pandas, in_polars
 from tests.client.test_tables import TWO_CELLS
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::oddsmith.sklearn.OddsmithWarning")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::oddsmith.sklearn.OddsmithWarning"),
+    pytest.mark.sqlite_only,
+]
 
 VECTORS = np.array([[0.1, 0.2], [0.3, 0.1]], np.float32)
 MIDNIGHTS = pd.to_datetime(["2024-01-01", "2024-07-01"]).tz_localize("Europe/Paris")

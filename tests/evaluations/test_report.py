@@ -25,6 +25,8 @@ from tests.evaluations.variety import (
 )
 from tests.service import problem
 
+pytestmark = pytest.mark.sqlite_only
+
 SVG = "{http://www.w3.org/2000/svg}"
 CURVES = ("roc", "precision-recall", "calibration")
 

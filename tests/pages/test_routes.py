@@ -118,6 +118,7 @@ def test_an_imported_model_has_a_page(api):
 
 
 @pytest.mark.slow
+@pytest.mark.sqlite_only
 def test_ten_thousand_columns_and_twenty_classes_come_a_few_at_a_time(api):
     draw = random.Random(0)
     columns = {f"gene_{place}": draw.choices(range(9), k=40) for place in range(10_000)}
