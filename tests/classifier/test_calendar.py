@@ -174,7 +174,18 @@ def test_passing_time_is_no_drift_but_a_move_in_the_hours_is():
     month = periods[0]
     periods.append(month.assign(placed=month.placed - pd.to_timedelta(month.placed.dt.hour // 2, "h")))
     periods.append(month.assign(placed=month.placed.where(month.index % 2 == 0)))
+    periods.append(month.assign(placed=pd.Timestamp("1970-01-01")))
     summary = describe_reference(model, reference, no_progress, cross_fit=True)
     places = np.arange(len(periods)).repeat(1000)
     found = compare_periods(model, summary, table(pd.concat(periods), rows_each=700), places, places < 0)
-    assert found.drifted.tolist() == found.columns["placed"].moved.tolist() == [False] * 4 + [True] * 2
+    assert found.drifted.tolist() == found.columns["placed"].moved.tolist() == [False] * 4 + [True] * 3
+
+
+@pytest.mark.parametrize(("algorithm", "recipe"), [("auto", {}), (NB, CALENDAR)])
+def test_an_hour_that_gives_the_class_away_is_a_possible_leak(algorithm, recipe):
+    """A nightly job closes the cases of one class."""
+    frame = orders(lambda *_: 0, 400)
+    frame["placed"] = frame.placed.dt.floor("D") + pd.to_timedelta(
+        np.where(frame.y, 8 + frame.index % 9, 2), "h"
+    )
+    assert "possible_leak" in codes(train(frame, algorithm, **recipe).warnings)

@@ -67,6 +67,14 @@ def test_a_value_far_from_all_others_is_weak_evidence():
     assert found.min() > 0.1
 
 
+def test_far_from_both_classes_the_wider_is_favoured_by_the_ratio_of_the_bandwidths():
+    narrow = np.random.default_rng(0).normal(size=200)
+    model = train(pd.DataFrame({"x": [*narrow, *100 * narrow], "y": [0] * 200 + [1] * 200}), NB, **KERNEL)
+    found = posteriors(model, {"x": [-1e9, 1e4, 1e6]})
+    # The logarithm of the tail is interpolated, which can be out by half a nat.
+    assert np.log(found[:, 1] / found[:, 0]) == approx(np.log(100), abs=0.5)
+
+
 @pytest.mark.parametrize(
     "values",
     [[0, 0, 0, 0, 1, 2, 3, 9], [None] * 4 + [1, 2, 3, 9], [5, *[None] * 3, 0, 0, 4, 8], [0] * 7 + [1]],

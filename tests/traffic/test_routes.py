@@ -187,7 +187,7 @@ def test_a_recipes_time_weight_and_group_are_kept_so_that_its_traffic_can_be_ret
     assert api.post(f"/models/{name}/retrain")["row_count"] == 22
 
 
-def test_a_time_column_that_is_a_feature_too_is_filled_in_so_that_its_traffic_can_be_retrained_on(api, name):
+def test_a_time_column_that_is_a_feature_too_stays_missing_and_can_be_retrained_on(api, name):
     dataset = api.upload(POINTS | {"day": [f"2024-01-{day}" for day in range(10, 30)]}, name=name)["id"]
     recipe = {"algorithm": "naive_bayes", "time_column": "day", "families": {"day": "calendar"}}
     api.post("/models", name=name, dataset=dataset, target="y", **recipe)
@@ -195,7 +195,8 @@ def test_a_time_column_that_is_a_feature_too_is_filled_in_so_that_its_traffic_ca
     answered = predict(api, name, {"x": 1, "day": "2024-03-02T05:00+02:00"}, {"x": 6})
     tell(api, name, [(each["id"], each["label"]) for each in answered])
     sent, bare = traffic(api, name)
-    assert (sent["day"], bare["day"]) == ("2024-03-02T03:00:00", bare["served_at"])
+    assert (sent["day"], bare["day"]) == ("2024-03-02T03:00:00", None)
+    assert api.post(f"/models/{name}/retrain", traffic={}, half_life=10)["row_count"] == 22
 
 
 def stored_batches(api, name):

@@ -5,7 +5,8 @@ p(x) = Σ w φ((x - v) / h) / (n h), over the values v with weights w that sum t
 score a row does not grow with n. The knots lie on a lattice, which has a step of h / 3 from the median.
 
 A millionth of a Cauchy density about the median is added. Far from all values it takes over, so that a
-value in a long tail is weak evidence, and not decided by whichever class happened to have an outlier nearby.
+value in a long tail is not decided by whichever class happened to have an outlier nearby. It then favours
+the wider class, by the ratio of the bandwidths.
 """
 
 import math
@@ -25,8 +26,9 @@ from oddsmith.engine.statistics.moments import Moments
 _STEPS_A_BANDWIDTH = 3
 # A kernel ends after this many steps, where it has fallen to 4 · 10⁻⁶ of its height.
 _REACH = 5 * _STEPS_A_BANDWIDTH
-# The Cauchy density is 16 steps wide. Its logarithm is straight between these steps, and flat beyond them.
-_COARSE_STEPS = np.r_[-(2.0 ** np.arange(14, 2, -1)), 0, 2.0 ** np.arange(3, 15)]
+# The Cauchy density is 16 steps wide. Its logarithm is straight between these steps, to the lattice's end.
+_POWERS = 2.0 ** np.r_[3:14, 14:45:2]
+_COARSE_STEPS = np.r_[-_POWERS[::-1], 0, _POWERS]
 # The lattice ends here, where a float can no longer place a value well between two knots.
 _LAST_STEP = 2.0**44
 _BACKGROUND = np.log(1e-6 * _STEPS_A_BANDWIDTH / (16 * math.pi)) - np.log1p((_COARSE_STEPS / 16) ** 2)
@@ -196,7 +198,8 @@ class ColumnDensities:
             )
             least = np.minimum(least, bandwidths)
         if self.densities:
-            # Without a value at either end of the least gap, the floor may rise as far as the third least's.
+            # Leaving out an end of the least gap removes up to two gaps, which may raise the least bandwidth
+            # to a third of the next one. A row for which that could matter is refitted.
             first = np.diff(self.pooled.mean).argmin()
             buckets = _Without.each(self.pooled, numbers, weights).buckets
             is_alone = subtract_counts(self.pooled.weight[buckets], weights) <= 0

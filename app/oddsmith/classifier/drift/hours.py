@@ -15,6 +15,8 @@ from oddsmith.engine.drift import PeriodDistance, compare_histograms
 
 _DAYS, _HOURS = len(WEEKDAY.labels), len(HOUR.labels)
 _HOURS_A_BIN = 2
+# So many rows with the very same time mean a stopped clock, or dates that have lost their times.
+_MANY_AT_ONE_INSTANT = 30
 
 
 class _HoursOfTheWeek:
@@ -63,6 +65,8 @@ def compare_hours(reference: Floats, counts: Floats, spans: Spans) -> PeriodDist
     for period in np.flatnonzero(counts.any(axis=1)):
         own = counts[period].reshape(_DAYS, _HOURS)
         covered = _times_covered(spans.first[period], spans.last[period]) * own.any(axis=1, keepdims=True)
+        if spans.first[period] == spans.last[period] and own.sum() >= _MANY_AT_ONE_INSTANT:
+            covered = np.ones_like(covered)
         if (found := _by_hour(own * (covered > 0))).any():
             expected = _by_hour(usual * covered / covered.max())
             # Rows in hours that the reference never had are a move, and are set against all its hours.

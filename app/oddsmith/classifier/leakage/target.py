@@ -13,6 +13,7 @@ from oddsmith.classifier.table import cells_in_rows
 from oddsmith.classifier.task.hashing import cell_keys
 from oddsmith.classifier.task.task import Task
 from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.cycles import CYCLES, HOUR, WEEKDAY
 from oddsmith.errors import DataWarning, quoted
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.conform import as_text
@@ -35,15 +36,31 @@ def leaking_columns(task: Task) -> list[DataWarning]:
     rows = _sample(task)
     if len(rows) < max(_FEWEST_ROWS, 5 * len(task.classes)):
         return []
-    sample = cells_in_rows(task.table, [column.name for column in task.feature_columns], rows)
-    leaks = (_leak(task, column, sample[column.name], task.labels[rows]) for column in task.feature_columns)
+    labels, columns = task.labels[rows], (*task.feature_columns, *task.dates)
+    sample = cells_in_rows(task.table, [column.name for column in columns], rows)
+    leaks = (_leak(task, column, sample[column.name], labels) for column in columns)
     return list(islice(filter(None, leaks), _MOST_LEAKS_NAMED))
 
 
 def _leak(task: Task, column: Column, cells: pa.Array, labels: Ints) -> DataWarning | None:
-    keys = np.nan_to_num(cell_keys(cells, column, column), nan=-np.inf)
+    values = cell_keys(cells, column, column)
+    keys = np.nan_to_num(values, nan=-np.inf)
     allowed = _LEAKING_ERRORS * (len(labels) - np.bincount(labels).max())
-    if (
+    family, is_only_tried = (task.recipe.families or {}).get(column.name), column in task.dates
+    # In a table that is sorted by class the month gives it away too, but `auto` would not keep that month.
+    cycles = (
+        (WEEKDAY, HOUR) if is_only_tried else [CYCLES[each] for each in (family.cycles if family else ())]
+    )
+    telling = (
+        each
+        for each in cycles
+        if allowed and _errors_alone(np.nan_to_num(each.places(values), nan=-1), labels, False) <= allowed
+    )
+    if cycle := next(telling, None):
+        fault = f"all but determines {quoted(task.target.name)} by its {cycle.name} alone"
+    elif is_only_tried:
+        return None
+    elif (
         column.type != "text"
         and allowed
         and _errors_alone(keys, labels, type_of(column).is_numeric) <= allowed

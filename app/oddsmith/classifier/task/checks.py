@@ -29,19 +29,22 @@ from oddsmith.tabular.values.arrays import invalid_cell
 MAX_WEIGHT = 1e15
 
 _MANY_CLASSES = 20
-_AS_CALENDAR = 'To use it, give it the family "calendar" in "families".'
+_AS_CALENDAR = (
+    'To use it, give it the family "calendar" in "families". With a year of rows or less, leave "month" out '
+    'of its "parts", since a trend would pass for a season.'
+)
 _BY_NAME = 'To use it, name it in "features" or "families".'
 _LEFT_OUT = {
     "date": ("date_column", "holds dates", _AS_CALENDAR),
     "idle date": (
         "date_column",
-        "holds dates whose weekday, hour and month did not help on later rows",
+        "holds dates whose weekday, hour and month could not be shown to help on later rows",
         _AS_CALENDAR,
     ),
     "outcome date": (
         "date_column",
         "holds dates that some classes mostly lack, as an outcome would",
-        _AS_CALENDAR,
+        'If it is known at the time of predicting, give it the family "calendar" in "families".',
     ),
     "row id": ("identifier_column", "looks like a row id", _BY_NAME),
     "saved index": ("identifier_column", "looks like a data frame's saved index", _BY_NAME),

@@ -42,8 +42,7 @@ def recency_in_table(table: Table, recipe: Recipe, labels: Ints) -> Floats | Non
     """Return the `recency_weights` that a recipe gives to a table's rows, or None if it has no half-life."""
     if recipe.half_life is None:
         return None
-    times = read_times(table, recipe.time_column, labels) if recipe.time_column else None
-    return recency_weights(labels, times, recipe.half_life)
+    return recency_weights(labels, read_times(table, recipe, labels), recipe.half_life)
 
 
 def with_recency(task: Task) -> Task:

@@ -298,7 +298,7 @@ def open_task(
     groups = roles.subjects
     if recipe.group_column and groups is None:
         groups = read_groups(table, find_column(table, recipe.group_column, "group_column"))
-    times = read_times(table, recipe.time_column, labels.codes) if recipe.time_column else None
+    times = read_times(table, recipe, labels.codes)
     counts = np.bincount(labels.codes + 1, weights, len(labels.classes) + 1)[1:]
     require_two_classes(labels.column, list(compress(labels.classes, counts)))
     warnings = [

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from oddsmith.classifier.readers.numbers import NumberReader, read_numbers
+from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.table import Table, find_column
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.partitions import by_partition
@@ -22,8 +23,14 @@ _STRAYING = 0.02
 _EARLIEST = 190001
 
 
-def read_times(table: Table, name: str, labels: Ints) -> Floats:
-    """Read the time column, with dates as seconds. Only a row with no label may lack a time."""
+def read_times(table: Table, recipe: Recipe, labels: Ints) -> Floats | None:
+    """Read the recipe's time column, if it has one, with dates as seconds.
+
+    A labelled row must have a time, unless the column is a feature too and so may be missing in traffic. Such
+    a row counts as late as any row above it.
+    """
+    if not (name := recipe.time_column):
+        return None
     column = find_column(table, name, "time_column")
     require_date_order(column)
     if column.type not in ("date", "number"):
@@ -33,6 +40,10 @@ def read_times(table: Table, name: str, labels: Ints) -> Floats:
             f"upload it again with types={quoted(f'{name}:date')}.",
         )
     times = read_numbers(table, column)
+    if name in (recipe.families or {}):
+        return np.where(
+            np.isnan(times), np.fmax.accumulate(np.fmax(times, np.nanmin(times, initial=0))), times
+        )
     if (undated := np.isnan(times) & (labels >= 0)).any():
         reason = (
             f"The time is missing, in {undated.sum():,} rows in all. Give every row one, or leave those out."

@@ -123,8 +123,8 @@ def _newest_unlearned(
     among the marked rows, the classifier's classes first.
     """
     with open_table(dataset, attempt.settings) as table:
-        rows, time_column = HashedTable.of(table, classifier), classifier.recipe.time_column
-        times = read_times(rows.table, time_column, rows.labels) if time_column else None
+        rows = HashedTable.of(table, classifier)
+        times = read_times(rows.table, classifier.recipe, rows.labels)
         texts = (
             hash_main_texts(classifier, rows.table)[0] if classifier.recipe.unlabelled == "learn" else None
         )

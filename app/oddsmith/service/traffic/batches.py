@@ -54,17 +54,13 @@ class RecordedVersion:
     """This maps each role column to the recipe's field that names it, such as "time_column"."""
     variant: int = 0
     """`variant` is a negative checksum of the version and the further columns, or 0 if there are none."""
-    time_feature: str | None = None
-    """`time_feature` names the recipe's time column if that is among the features, and so not in `roles`."""
 
     @classmethod
     def of(cls, model: Served, further: Sequence[Column] = ()) -> Self:
         classifier, version = model.classifier, model.version or 0
         features = *classifier.columns.values(), *further
         variant = -1 - zlib.crc32(repr([version, *further]).encode()) // 2 if further else 0
-        roles, time = classifier.role_columns, classifier.recipe.time_column or None
-        time_feature = None if time in roles else time
-        return cls(version, features, classifier.target, classifier.classes, roles, variant, time_feature)
+        return cls(version, features, classifier.target, classifier.classes, classifier.role_columns, variant)
 
     @property
     def key(self) -> int:

@@ -60,7 +60,6 @@ class TrafficLayout:
         self._features: dict[str, Column] = {}
         self._classes: list[str] = []
         self._places = {each.key: self._add_version(each) for each in newest_first}
-        self._time_feature = newest_first[0].time_feature
         self._roles: list[tuple[Column, str]] = []
         for name, field in newest_first[0].roles.items():
             if name not in self._features:
@@ -95,8 +94,6 @@ class TrafficLayout:
         if classes:
             posteriors[classes] = rows["posteriors"].flatten().to_numpy().reshape(-1, len(classes)).T
         own = {name: _as_type(cells.get(name), column, len(rows)) for name, column in self._features.items()}
-        if (name := self._time_feature) is not None:
-            own[name] = pc.coalesce(own[name], served_at)
         for column, field in self._roles:
             own[column.name] = _role_cells(column, field, roles.get(column.name, all_missing), served_at)
         if (ids := self._id_column) is not None and ids.name not in cells | roles:
