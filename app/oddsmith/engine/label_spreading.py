@@ -49,7 +49,7 @@ class Neighbours:
             return self.of(self.vectors[kept]).graph(np.ones(size, bool))
         is_edge = kept[rows] & (kept[rows].cumsum(axis=1) <= NEIGHBOURS) & (cosines > 0)
         ends = is_edge.nonzero()[0], (kept.cumsum() - 1)[rows[is_edge]]
-        weights = sparse.csr_array((cosines[is_edge].astype(np.float64) ** 3, ends), (size, size))
+        weights = sparse.csr_array((cosines[is_edge] ** 3, ends), (size, size))
         weights = weights.maximum(weights.T)
         sums = weights.sum(axis=1)
         scale = sparse.diags_array(np.where(sums > 0, sums, 1) ** -0.5)

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -22,6 +22,7 @@ from oddsmith.classifier.terms.embedding import Embedding
 from oddsmith.classifier.terms.sets import total_width
 from oddsmith.engine.arrays import Bools, Floats, Ints, log_normalise
 from oddsmith.engine.data import Inputs
+from oddsmith.engine.effects import Coefficients
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.label_spreading import Neighbours, sharpened, spread
 from oddsmith.engine.logistic.solver import TOLERANCE
@@ -34,9 +35,9 @@ _TRUE_SEED = 3
 # An unlabelled row weighs this share of a mean labelled one.
 _GUESS_WEIGHT = 0.3
 # Guessed labels are too noisy to repay an exact fit.
-_FIRST_TOLERANCE, _GUESS_TOLERANCE = 1e-3, 0.05
+_FIRST_TOLERANCE, _GUESS_TOLERANCE = 1e-3, 0.1
 # An inner fold spreads labels over the whole pool, and then fits a sample of it, which is far quicker.
-_INNER_GUESSES = 3000
+_INNER_GUESSES = 2000
 # On two classes, 95% of names that mean nothing have less than this likeness to their texts. On more classes
 # they have less still, and good names have from 0.2 to 0.7.
 _LEAST_LIKENESS = 0.12
@@ -222,13 +223,18 @@ def _guessed_rows(split: SemiSupervisedSet, pool: Pool, first: AdditiveModel) ->
         1 if rows.weights is None else rows.weights / unit,
     )
     np.add.at(seeds, (node_of_row, rows.labels), _TRUE_SEED * shares)
-    vectors = pool.vectors[:, is_usable]
-    scores = first.intercept[:, None] + first.features[split.text].effect.score(vectors)
+    line = cast(Coefficients, first.features[split.text].effect.coefficients())
+    scores = (line.weights.T @ pool.vectors)[:, is_usable] + (first.intercept + line.offset)[:, None]
     graph = pool.neighbours.graph(np.concatenate([np.isin(pool.labelled, nodes), is_usable]))
-    mass = spread(graph, np.concatenate([seeds, np.exp(log_normalise(scores).T)]))[len(nodes) :]
-    fitted = np.random.default_rng(0).permutation(count)[: _INNER_GUESSES if split.is_inner else None]
+    mass = spread(graph, np.concatenate([seeds, np.exp(log_normalise(scores).T)], dtype=np.float32))[
+        len(nodes) :
+    ]
+    fitted = np.sort(
+        np.random.default_rng(0).permutation(count)[: _INNER_GUESSES if split.is_inner else None]
+    )
     guesses = sharpened(mass[fitted], first.class_counts).T
-    return [ExtraRows(split.text, vectors[:, fitted], guesses, _GUESS_WEIGHT * unit * count / len(fitted))]
+    vectors = pool.vectors.take(np.flatnonzero(is_usable)[fitted], axis=1)
+    return [ExtraRows(split.text, vectors, guesses, _GUESS_WEIGHT * unit * count / len(fitted))]
 
 
 def _mean_weight(examples: Examples) -> float:
