@@ -206,6 +206,7 @@ class Job(Resource):
     dataset: str | None
     target: str | None
     model: str | None
+    recipe: Json | None = field(repr=False)
     result: str | None = field(repr=False)
     error: Json | None = field(repr=False)
 

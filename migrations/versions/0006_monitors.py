@@ -1,4 +1,4 @@
-"""Add monitors, events, a recording's further columns, and the receipts by which it knows a retry."""
+"""Add monitors, events, a job's recipe, a recording's further columns, and its receipts of requests."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -20,6 +20,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.add_column("recordings", sa.Column("further_columns", sa.Text))
+    op.add_column("jobs", sa.Column("recipe", sa.Text))
     op.create_table(
         "monitors",
         sa.Column("name", sa.Text, primary_key=True),

@@ -7,6 +7,20 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
+def follow(page, name):
+    page.get_by_role("link", name=name, exact=True).click()
+
+
+def row(page, table, name):
+    return page.get_by_role("region", name=table, exact=True).get_by_role("row").filter(has_text=name)
+
+
+def choose(page, label, name, text):
+    page.get_by_label(label).set_input_files(
+        {"name": name, "mimeType": "text/plain", "buffer": text.encode()}
+    )
+
+
 def drop(page, files):
     """`files` is the text of each, by its name."""
     carried = page.evaluate_handle(

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from oddsmith.service.shipped import shipped
-from tests.browser.gestures import drop, excuse, predict, press
+from tests.browser.gestures import drop, excuse, follow, predict, press
 from tests.pages import hostile
 from tests.service import eventually, serve
 
@@ -73,7 +73,8 @@ def test_from_a_file_to_a_report(page, api):
         f"text: {strongest['value']}{strongest['log_odds']:+.2f}"
     )
 
-    page.get_by_label("Version to serve").fill("1")
+    follow(page, "Versions and history")
+    page.get_by_role("rowheader").get_by_role("link", name="Text-messages@1").click()
     press(page, "Make it live")
     expect(page.locator("h1")).to_have_text("Text-messages@1 live")
     assert api.get("/models/Text-messages")["algorithm"] == "naive_bayes"
@@ -144,6 +145,7 @@ def test_hostile_text_stays_text_on_the_page_and_in_the_shell(page, api, tmp_pat
     page.goto("/")
     page.get_by_label("Drop a file").set_input_files(file)
     expect(page.locator(".drop strong")).to_have_text(file.name)
+    expect(page.get_by_label("Name", exact=True)).not_to_be_empty()
     assert [column["name"] for column in run_curl(page, "upload", tmp_path)["columns"]] == list(
         hostile.ROWS[0]
     )
@@ -169,7 +171,7 @@ def test_hostile_text_stays_text_on_the_page_and_in_the_shell(page, api, tmp_pat
     assert run_curl(page, "predict", tmp_path) == answered.json()
     expect(page.locator(".verdict")).to_have_text(hostile.CLASSES[0])
     assert page.locator("img, [onload]").count() == 0
-    page.get_by_label("Version to serve").fill("1")
+    page.goto(f"/ui/models/{trained['id']}")
     assert run_curl(page, "promote", tmp_path)["id"] == trained["id"]
 
     page.goto(f"/ui/evaluations/{evaluated['id']}")
@@ -203,6 +205,7 @@ def test_a_key_is_asked_for_once_and_never_shown(new_page, tmp_path):
         page = new_page(base_url=str(api.http.base_url), http_credentials={"username": "", "password": KEY})
         page.goto("/")
         page.get_by_label("Drop a file").set_input_files(MESSAGES)
+        expect(page.get_by_label("Name", exact=True)).to_have_value("messages")
         assert KEY not in page.content()
         assert run_curl(page, "upload", MESSAGES.parent)["status"] == 401
         assert run_curl(page, "upload", MESSAGES.parent, ODDSMITH_KEY=KEY)["version"] == 1
@@ -218,6 +221,8 @@ def test_every_page_fits_a_phone_and_labels_its_controls(new_page, api):
     rows = {"T" * 300: labels * 10, "F" * 300: ["L" * 300, "K" * 300] * 10}
     recipe = {"dataset": api.upload(rows, name=name)["id"], "target": "T" * 300, "algorithm": "naive_bayes"}
     api.post("/models", name=name, **recipe)
+    for part in ("recording", "monitor"):
+        api.finish(api.http.put(f"/models/{name}/{part}", json={}))
     made = api.post("/evaluations/cross-validation", **recipe)["id"]
     page = new_page(
         base_url=str(api.http.base_url), viewport={"width": 360, "height": 640}, color_scheme="dark"
@@ -229,10 +234,11 @@ def test_every_page_fits_a_phone_and_labels_its_controls(new_page, api):
         f"/ui/datasets/{name}",
         f"/ui/evaluations/{made}",
         f"/ui/evaluations/{made}/compare?other={made}",
-        f"/ui/models/{name}",
+        f"/ui/datasets/{name}/delete",
+        *(f"/ui/models/{name}{tab}" for tab in ("/use", "/upkeep", "/history", "/delete", "")),
     ):
         page.goto(path)
-        if path.startswith("/ui/models/"):
+        if path == f"/ui/models/{name}":
             predict(page)
             expect(page.locator(".verdict")).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
@@ -259,23 +265,27 @@ def test_a_pair_in_an_explanation_names_both_columns(api, page):
     expect(page.locator("#reasons tr").first).to_contain_text("p: u \N{MULTIPLICATION SIGN} q: s")
 
 
-def test_a_models_page_records_checks_for_drift_and_retrains(page, api):
+def test_a_models_page_records_and_checks_for_drift(page, api):
     api.post("/models", name="deployed", dataset="messages", target="label", algorithm="naive_bayes")
-    page.goto("/ui/models/deployed")
+    page.goto("/ui/models/deployed/upkeep")
     page.get_by_label("Column that holds each row").fill("ref")
     press(page, "Start recording")
-    expect(page.get_by_role("button", name="Change the recording")).to_be_visible()
+    expect(page.get_by_text("Change the recording")).to_be_visible()
     api.post("/models/deployed/predict", rows=[{"ref": n, "text": "wholly novel words"} for n in range(200)])
     api.post("/models/deployed/outcomes", rows=[{"id": 1, "label": "spam"}])
     assert api.get("/models/deployed/recording")["row_count"] == 200
     page.reload()
-    expect(page.locator("svg.chart", has_text="Outcomes received")).to_be_visible()
+    expect(page.locator("svg.chart", has_text="with an outcome")).to_be_visible()
     press(page, "Check for drift")
     expect(page.locator(".lead")).to_contain_text("The rows have drifted")
-    page.goto("/ui/models/deployed")
-    expect(page.get_by_role("region", name="Drift checks")).to_contain_text("Drifted")
-    press(page, "Retrain")
-    expect(page.locator("h1")).to_have_text("deployed@2 live")
+    page.goto("/ui/models/deployed/upkeep")
+    expect(page.get_by_role("region", name="Drift checks")).to_contain_text(
+        re.compile(r"200 rows from [\d-]+, by day, against messages@1.*Drifted", re.DOTALL)
+    )
+    page.get_by_text("Make a dataset of the traffic").click()
+    press(page, "Make the dataset")
+    expect(page.locator("h1")).to_have_text("deployed-traffic@1")
+    page.go_back()
     page.get_by_text("Stop recording").click()
     press(page, "Stop and erase")
     expect(page.get_by_role("button", name="Start recording")).to_be_visible()

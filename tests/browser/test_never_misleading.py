@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.gestures import drop, excuse, predict, press
+from tests.browser.gestures import drop, excuse, predict, press, row
 from tests.browser.reading import CORNER_IS_ON_TOP
 from tests.embedding.encoders import tickets, tiny_encoder
 from tests.evaluations.variety import evaluation_of, patients, validated
@@ -30,10 +30,6 @@ def api(tmp_path_factory):
 @pytest.fixture
 def page(new_page, api):
     return new_page(base_url=str(api.http.base_url))
-
-
-def row(page, table, name):
-    return page.get_by_role("region", name=table, exact=True).get_by_role("row").filter(has_text=name)
 
 
 def cross_validate(api, **recipe):
@@ -70,20 +66,18 @@ def test_tests_are_told_apart_and_promoting_names_the_rule_that_would_serve(page
     page.goto("/ui/models/ruled@1")
     expect(row(page, "Evaluations", "threshold 0.15")).to_contain_text("gate failed")
     page.goto(f"/ui/evaluations/{priced}")
-    expect(page.locator("main")).to_contain_text('{"ill": {"well": 7.0}}')
+    expect(page.locator("main")).to_contain_text("Giving “well” to a row of “ill” costs 7.")
     expect(page.locator(".headline")).to_contain_text("Mean loss")
     page.goto(f"/ui/evaluations/{own}/compare?other={priced}")
     expect(page.get_by_label("B", exact=True)).to_contain_text(re.compile("its own rule.*reaches 15%"))
     expect(page.get_by_label("A", exact=True)).not_to_contain_text("its own rule")
 
 
-def test_a_hand_off_goes_live_only_if_asked_and_a_trial_says_that_it_is_recorded(page, api):
+def test_a_hand_off_goes_live_only_if_asked(page, api):
     api.post("/models", name="careful", dataset="patients", **BAYES)
-    api.finish(api.http.put("/models/careful/recording", json={}))
     page.goto("/ui/models/careful")
-    expect(page.locator("#try + p")).to_contain_text("joins its traffic")
     page.get_by_text("Hand off the unsure rows").click()
-    page.get_by_label("Least probability").fill("0.9")
+    page.get_by_label("Least probability to answer").fill("0.9")
     press(page, "Make that version")
     expect(page.locator("h1")).to_have_text("careful@2")
     assert api.get("/models/careful")["version"] == 1
@@ -120,7 +114,7 @@ def test_a_prediction_names_its_rule_and_goes_stale_when_its_row_is_edited(page,
 def test_options_belong_to_one_file_and_are_shown_with_its_dataset(page, api):
     page.goto("/")
     drop(page, {"first.csv": "x\n0\n1\n"})
-    page.get_by_text("If it is read wrongly").click()
+    page.get_by_text("If the file is read wrongly").click()
     page.get_by_label("Missing", exact=True).fill("0")
     drop(page, {"second.csv": "x\n0\n1\n"})
     expect(page.get_by_label("Missing", exact=True)).to_have_value("")
@@ -150,8 +144,9 @@ def test_a_warning_offers_its_fix_under_the_same_name_and_options(page, api):
     (warning,) = api.upload(file.encode(), name=name, missing="3")["warnings"]
     assert (warning["code"], warning["column"]) == ("unit_dropped", column)
     page.goto(f"/ui/datasets/{name}")
-    expect(page.locator(".warnings")).not_to_contain_text("types=")
-    page.locator(".warnings").get_by_role("link").click()
+    expect(page.get_by_label("Warnings")).not_to_contain_text("types=")
+    page.locator(".warnings").get_by_role("checkbox").check()
+    press(page, "Read the file again")
     drop(page, {"export (7).csv": file})
     press(page, "Upload")
     expect(page.locator("h1")).to_have_text(f"{name}@2")
@@ -274,8 +269,8 @@ def test_an_encoder_segments_a_hand_off_and_a_gate_have_their_forms(page, api):
     expect(page.locator("main")).to_contain_text("vector adds its own part")
 
     page.get_by_text("Hand off the unsure rows").click()
-    page.get_by_label("Least probability").fill("0.9")
-    page.get_by_label("Serve that version at once").check()
+    page.get_by_label("Least probability to answer").fill("0.9")
+    page.get_by_role("checkbox", name="Serve that version at once").check()
     press(page, "Make that version")
     expect(page.locator("#deciding + p")).to_contain_text("if it reaches 90%")
 

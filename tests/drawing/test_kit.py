@@ -12,6 +12,7 @@ from oddsmith.drawing.effects import BarPicture
 from oddsmith.drawing.line_chart import ChartAxis, LineChart, Series
 from oddsmith.drawing.rendering import TEMPLATES
 from oddsmith.drawing.scales import Scale
+from oddsmith.drawing.wording import value_labels
 from oddsmith.service.web.documents import document_reply
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -39,6 +40,19 @@ def test_an_axis_of_days_ticks_the_starts_of_periods(weeks, ticked):
     days = [date(2024, 1, 1) + timedelta(weeks=week) for week in range(weeks)]
     chart = LineChart("Rows", ChartAxis.of_days("Week from", days), ChartAxis("Share"), [])
     assert [tick.label for tick in chart.x.spaced_ticks(chart.width)] == [str(days[at]) for at in ticked]
+
+
+@pytest.mark.parametrize(
+    ("values", "labels"),
+    [
+        ([4400, 22_000, 29_800], ["4,400", "22,000", "29,800"]),
+        ([0, 5000, 10_000], ["0", "5k", "10k"]),
+        ([4400, 29_800, 1_200_000], ["4.4k", "29.8k", "1.2M"]),
+        ([1998, 2010], ["1998", "2010"]),
+    ],
+)
+def test_one_axis_writes_its_numbers_in_one_style(values, labels):
+    assert list(value_labels(values, is_date=False).values()) == labels
 
 
 def test_one_document_holds_pictures_of_several_kinds_with_users_text_escaped():

@@ -242,7 +242,8 @@ def test_nothing_that_sums_a_check_up_says_no_drift_of_a_model_that_is_worse(api
         months[1].y.value_counts().items()
     )
     report, page = (
-        api.http.get(path).text for path in (f"/drift-checks/{check['id']}/report", "/ui/models/worsening")
+        api.http.get(path).text
+        for path in (f"/drift-checks/{check['id']}/report", "/ui/models/worsening/upkeep")
     )
     assert "since the month from 2025-02-01" in report
     assert "The classes" in report
@@ -252,7 +253,7 @@ def test_nothing_that_sums_a_check_up_says_no_drift_of_a_model_that_is_worse(api
 
 
 def summaries(api, check):
-    paths = f"/drift-checks/{check['id']}/report", f"/ui/models/{check['model']}"
+    paths = f"/drift-checks/{check['id']}/report", f"/ui/models/{check['model']}/upkeep"
     return [api.http.get(path).text for path in paths]
 
 

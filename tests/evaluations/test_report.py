@@ -211,8 +211,19 @@ def test_a_weighted_summary_and_the_console_give_shares_of_the_weight(api):
 
 def test_confused_classes_have_their_full_names(api):
     evaluation = evaluation_of(api, "twenty")
-    expected = [[*map(str, each.values())] for each in ask(api, evaluation, "confusions", limit=10)["items"]]
-    assert table(part(report(api, evaluation), "confusions")) == expected
+    shown = table(part(report(api, evaluation), "confusions"))
+    assert {name for each in shown for name in each[:2]} <= set(evaluation["classes"])
+    assert len(shown) == 10
+
+
+def test_confused_classes_are_ranked_by_their_mistakes_in_both_directions(api):
+    mistakes = [("a", "b")] * 10 + [("c", "d")] * 7 + [("d", "c")] * 8 + [("b", "b")]
+    dataset = api.upload([{"actual": actual, "said": said} for actual, said in mistakes])["id"]
+    evaluation = api.post("/evaluations/predictions", dataset=dataset, target="actual", predicted="said")
+    assert table(part(report(api, evaluation), "confusions")) == [
+        ["d", "c", "8", "7", "15"],
+        ["a", "b", "10", "0", "10"],
+    ]
 
 
 def test_hand_offs_keep_their_own_column_and_are_no_mistakes():

@@ -30,4 +30,6 @@ def test_a_released_payload_keeps_its_fields_and_its_subject(kind):
     stored, subject = RELEASED[kind.name]
     payload = kind.payload_type.model_validate_json(json.dumps(stored))
     assert json.loads(payload.model_dump_json(exclude_unset=True, by_alias=True)) == stored
-    assert kind.subject(payload) == subject
+    found = kind.subject(payload)
+    assert found.pop("recipe", {}).keys() <= {"target", "decision", "predicted"}
+    assert found == subject

@@ -81,7 +81,22 @@ def test_a_job_names_its_subject_until_the_dataset_is_deleted(api):
     job = api.ended(api.http.post("/models?wait=0", json=body).json()["id"])
     assert (job["dataset"], job["model"], job["target"]) == ("subject", "subject-model", "private")
     assert api.http.delete("/datasets/subject@1").is_success
-    assert "target" not in api.get(f"/jobs/{job['id']}")
+    assert job["recipe"] == {"target": "private", "algorithm": "naive_bayes"}
+    assert not {"target", "recipe"} & api.get(f"/jobs/{job['id']}").keys()
+
+
+def test_a_jobs_recipe_has_no_rows_and_no_long_field_and_goes_with_its_model(api):
+    columns = {f"column_{place}": [place, 1, 2, 4] for place in range(300)}
+    dataset = api.upload(columns | {"y": list("abab")})["id"]
+    recipe = {"target": "y", "algorithm": "naive_bayes", "features": list(columns)}
+    job = api.ended(api.http.post("/models?wait=0", json=recipe | {"dataset": dataset}).json()["id"])
+    assert job["recipe"] == recipe | {"features": None}
+    rule = {"rule": "threshold", "threshold": 0.25}
+    body = {"learn": [{"y": "a", "column_0": 3}], "decision": rule}
+    update = api.ended(api.http.post(f"{job['result']}/update?wait=0", json=body).json()["id"])
+    assert update["recipe"] == {"decision": rule}
+    assert api.http.delete(job["result"]).is_success
+    assert "recipe" not in api.get(f"/jobs/{update['id']}")
 
 
 def test_a_subject_that_could_name_nothing_is_left_out(api):

@@ -23,6 +23,14 @@ def train(api, name, algorithm=NB, **recipe):
     )
 
 
+@pytest.mark.parametrize("algorithm", [NB, LR, "auto"])
+def test_a_retraining_that_learns_nothing_new_says_so(api, name, algorithm):
+    train(api, name, algorithm)
+    assert "nothing_new" in codes(api.post(f"/models/{name}/retrain"))
+    assert "nothing_new" not in codes(api.post(f"/models/{name}/retrain", half_life=5))
+    assert "nothing_new" not in codes(api.post(f"/models/{name}/retrain", add=[{"x": 1, "y": "a"}]))
+
+
 @pytest.mark.parametrize("algorithm", [NB, LR])
 def test_a_new_class_is_one_call_and_lasts(api, name, algorithm):
     first = train(api, name, algorithm)

@@ -83,8 +83,8 @@ def test_with_more_classes_the_reader_chooses_one(api):
 def test_the_recipe_names_curves_pairs_and_a_learned_penalty(api, paired):
     text = visit(api, f"/ui/models/{paired}").text
     assert "Regularisationlearned penalty" in text
-    assert "Curvestiny; vast" in text
-    assert "Pairstiny \N{MULTIPLICATION SIGN} colour;" in text
+    assert "Splinestiny; vast" in text
+    assert "Interactionstiny \N{MULTIPLICATION SIGN} colour;" in text
     assert '"l2"' not in text
 
 

@@ -72,7 +72,7 @@ def test_a_dataset_shows_how_it_was_read(api):
     assert "Decimalcomma" in page.text
     assert page.column("Columns", 1) == ["number", "category"]
     assert page.column("First rows") == ["1.5", "2.5", "missing", "4"]
-    assert "To keep them apart, read the file again with Case sensitive: true." in page.text
+    assert "To keep them apart, read the file again with “Case sensitive” set to true." in page.text
 
 
 def test_a_name_is_one_line_and_its_versions_come_by_pages(api):
@@ -85,7 +85,7 @@ def test_a_name_is_one_line_and_its_versions_come_by_pages(api):
     assert visit(api, "/ui/models", find="paged").column("Models") == ["paged@1 live"]
     assert "No name holds" in visit(api, "/ui/models", find="%\0").text
 
-    newest, oldest = (visit(api, "/ui/models/paged@5", versions=number) for number in (1, 2))
+    newest, oldest = (visit(api, "/ui/models/paged@5/history", versions=number) for number in (1, 2))
     assert newest.column("Models") == [f"paged@{version}" for version in range(10, 2, -1)]
     assert "?versions=2#versions" in newest.links
     assert oldest.column("Models") == ["paged@2", "paged@1 live"]
@@ -133,6 +133,55 @@ def test_ten_thousand_columns_and_twenty_classes_come_a_few_at_a_time(api):
         api.http.delete(path)
 
 
+def test_evaluations_and_versions_say_how_they_differ(api):
+    dataset = api.upload(LOANS | {"age": range(30), "rent": [row % 4 for row in range(30)]})["id"]
+    for own in ({}, {"alpha": 3}, {"exclude": ["age"]}):
+        api.post("/models", name="variants", dataset=dataset, **RECIPE, **own)
+    assert visit(api, "/ui/models/variants/history").column("Models") == [
+        "variants@3 live without age, alpha 1",
+        "variants@2 alpha 3",
+        "variants@1 alpha 1",
+    ]
+    for own in ({}, {"resampling": {"method": "kfold", "folds": 3, "seed": 1}}, {"by": ["rent"]}):
+        api.post("/evaluations/cross-validation", dataset=dataset, **RECIPE, **own)
+    lines = visit(api, f"/ui/datasets/{dataset}").column("Evaluations")
+    assert [line.partition(f"{dataset} ")[2] for line in lines] == [
+        "10 folds, segments by rent",
+        "3 folds (seed 1)",
+        "10 folds",
+    ]
+
+
+@pytest.mark.parametrize("algorithm", ["naive_bayes", "logistic_regression"])
+def test_a_model_of_characters_shows_whole_words(api, algorithm):
+    texts = ["My order, please!", "the order is late", "A refund, please", "is the refund late?"] * 5
+    dataset = api.upload({"text": texts, "y": ["ship", "ship", "pay", "pay"] * 5}, types="text:text")["id"]
+    families = {"text": {"family": "multinomial", "tokens": "characters", "ngrams": [3, 3]}}
+    model = api.post("/models", dataset=dataset, target="y", algorithm=algorithm, families=families)["id"]
+    page = visit(api, f"/ui/models/{model}")
+    assert "pay refund" in page.text
+    assert "ship order" in page.text
+    assert "rde" not in page.text.split()
+    api.http.delete(f"/datasets/{dataset}")
+    text = visit(api, f"/ui/models/{model}").text
+    assert "pay refund" not in text
+    assert "could only be found in its dataset, which is gone" in text
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        ("Text messages.csv.gz", "Text-messages"),
+        ("Müller's Größen.xlsx", "Mullers-Grossen"),
+        ("import.csv", "data-import"),
+        ("ds_1.csv", "data-ds_1"),
+        ("???.csv", "data"),
+    ],
+)
+def test_every_file_gets_a_name(api, file, name):
+    assert api.get("/ui/name", file=file) == {"name": name}
+
+
 def series_of(page):
     return sum(attributes.get("class") == "series" for _, attributes in page.elements)
 
@@ -148,8 +197,9 @@ def test_a_comparison_gives_the_tests_of_the_api_and_overlays_the_curves(api):
     for first, second, sign, better in ((plain, smoothed, 1, "A"), (smoothed, plain, -1, "B")):
         page = visit(api, f"/ui/evaluations/{first}/compare", other=second)
         assert float(page.column("Metrics", 3)[2]) == pytest.approx(sign * difference["value"], abs=1e-3)
-        assert page.column("Metrics", 7)[2] == better
+        assert page.column("Metrics", 7)[2].split()[0] == better
         assert page.column("Differences") == ["alpha"]
+        assert "alpha 500" in page.text
         assert "500.0" in page.column("Differences", 1) + page.column("Differences", 2)
         assert series_of(page) == 3 * 2
 
@@ -186,6 +236,9 @@ def test_users_text_adds_nothing_to_any_page(api):
         visit(api, f"/ui/datasets/{dataset}"),
         visit(api, f"/ui/datasets/{dataset}", find=f'">{hostile.MARKUP}'),
         visit(api, f"/ui/models/{model}", anything=f'">{hostile.MARKUP}'),
+        *(visit(api, f"/ui/models/{model}/{tab}") for tab in ("use", "upkeep", "history")),
+        visit(api, f"/ui/datasets/{dataset}/delete"),
+        visit(api, "/ui/jobs"),
         visit(api, f"/ui/evaluations/{made}"),
         visit(api, f"/ui/evaluations/{made}/compare", other=made),
         visit(api, f"/ui/{hostile.TARGET.replace(chr(34), '')}", 404),

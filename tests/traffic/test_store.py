@@ -13,7 +13,6 @@ from oddsmith.service.db.tables import recordings
 from oddsmith.service.traffic import joining, recorder
 from oddsmith.service.traffic.batches import OUTCOMES, StoredBatch, add_batches, list_batches, read_batches
 from oddsmith.service.traffic.ids import join_keys
-from oddsmith.service.traffic.recordings import count_by_day, find_setting
 from oddsmith.service.traffic.snapshot import merged_by_time
 from oddsmith.tabular.ipc import from_ipc, to_ipc
 
@@ -116,9 +115,3 @@ def test_small_batches_are_merged_when_they_are_many_or_their_hour_is_over(datab
     ]
     for snapshot in (listed_before, listed):
         assert [at for _, rows in read_batches(database, snapshot) for at in rows["at"].to_pylist()] == times
-    with database.read() as connection:
-        days = count_by_day(connection, find_setting(connection, "m"))
-    expected = [
-        (pd.Timestamp(at, unit="s").date(), 0, count) for at, count in ((times[0], 3), (times[-1], 6))
-    ]
-    assert days == expected

@@ -13,6 +13,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from oddsmith.classifier.inspection.effects import PartialEffect
+from oddsmith.classifier.inspection.top_words import read_by_characters
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.terms.shapes import CycleShape, NumberShape, Shape, Surface, Value, WordShape
 from oddsmith.drawing.rendering import Picture
@@ -42,7 +43,8 @@ def effect_picture(effect: PartialEffect, classifier: Classifier) -> Picture:
     elif isinstance(shape, NumberShape) and len(shape.at):
         picture = NumberPicture(effect, shape, is_date=bool(dates))
     else:
-        picture = BarPicture(effect, shape)
+        has_characters = isinstance(shape, WordShape) and shape.column in read_by_characters(classifier)
+        picture = BarPicture(effect, shape, has_characters=has_characters)
     if classifier.positive is None:
         picture.notes = [*picture.notes, "Log-odds are against the mean of all the classes."]
     return picture
@@ -272,7 +274,7 @@ class BarPicture(_EffectPicture):
     template = "drawing/bars.svg"
     top = 42
 
-    def __init__(self, effect: PartialEffect, shape: Shape) -> None:
+    def __init__(self, effect: PartialEffect, shape: Shape, *, has_characters: bool = False) -> None:
         super().__init__(effect)
         levels = [each for each in self.points if each.at[0] is not None]
         missing = [each for each in self.points if each.at[0] is None]
@@ -290,7 +292,9 @@ class BarPicture(_EffectPicture):
         self.bar_spacing = 24 if len(self.bars) <= 8 else 16
         self.bottom = self.top + self.bar_spacing * max(len(self.bars), 1)
         self.height = self.bottom + 40
-        self.notes = notes + (_notes_on_words(shape, len(kept)) if isinstance(shape, WordShape) else [])
+        self.notes = notes + (
+            _notes_on_words(shape, len(kept), has_characters) if isinstance(shape, WordShape) else []
+        )
 
     @property
     def labelled_ticks(self) -> list[Tick]:
@@ -309,10 +313,11 @@ def _importance(point: _DrawnPoint) -> float:
     return 0 if math.isnan(part) else part
 
 
-def _notes_on_words(shape: WordShape, words_drawn: int) -> list[str]:
+def _notes_on_words(shape: WordShape, words_drawn: int, has_characters: bool) -> list[str]:
     if len(shape.scores) and not shape.pictured:
         return ["Not exact: a vector has no picture. Its strength is that of all its dimensions."]
-    drawn = f"only the {words_drawn} most telling words, once each"
+    units = "runs of characters" if has_characters else "words"
+    drawn = f"only the {words_drawn} most telling {units}, once each"
     notes = [f"Not exact: {drawn if words_drawn else 'no word moves the log-odds'}."]
     if len(shape.scores) > shape.pictured:
         notes.append("Its strength also counts what has no picture, such as the text's vector.")

@@ -32,6 +32,7 @@ _TITLES = TITLES | {
     "retrain": "Retraining",
     "select": "Selection",
     "traffic": "Traffic dataset",
+    "monitor": "Monitor run",
     "delong": "DeLong",
     "mcnemar": "McNemar",
     "paired_t": "Paired t",
@@ -106,8 +107,8 @@ def tick_label(value: float, digits: int = 4) -> str:
     """Write a round number for an axis, such as "0.2", "1.5k" or "2M"."""
     for size, suffix in ((1e6, "M"), (1e3, "k")):
         if size <= abs(value) < 1e9:
-            return _with_minus(f"{value / size:.{digits}g}{suffix}")
-    return _with_minus(f"{value:.{digits}g}")
+            return _plain_label(value / size, digits) + suffix
+    return _plain_label(value, digits)
 
 
 def value_labels(values: Sequence[float], *, is_date: bool) -> dict[float, str]:
@@ -116,20 +117,26 @@ def value_labels(values: Sequence[float], *, is_date: bool) -> dict[float, str]:
         moments = {each: date_at(each) for each in values}
         days = {each: moment[:10] for each, moment in moments.items()}
         return days if len(set(days.values())) == len(set(moments.values())) else moments
+    # One axis has one style. Only round thousands are shortened, since a year must not read as "2.01k", nor a
+    # code of 99999 as "100k".
+    largest, write = max(map(abs, values), default=0), tick_label
+    if largest < 1e4:
+        write = _plain_label
+    elif largest < 1e6 and any(each % 1000 for each in values if abs(each) >= 1000):
+        write = _label_with_commas
     for digits in range(4, 18):
-        labels = {each: _value_label(each, digits) for each in values}
+        labels = {each: write(each, digits) for each in values}
         if len(set(labels.values())) == len(labels):
             break
     return labels
 
 
-def _value_label(value: float, digits: int) -> str:
-    # Only round thousands are shortened: a year must not read as "2.01k", nor a code of 99999 as "100k".
-    if abs(value) < 1e4:
-        return _with_minus(f"{value:.{digits}g}")
-    if abs(value) < 1e6 and value % 1000:
-        return _with_minus(f"{value:,.{max(digits - 5, 0)}f}")
-    return tick_label(value, digits)
+def _plain_label(value: float, digits: int = 4) -> str:
+    return _with_minus(f"{value:.{digits}g}")
+
+
+def _label_with_commas(value: float, digits: int = 4) -> str:
+    return _with_minus(f"{value:,.{digits}g}" if abs(value) < 9999.5 else f"{value:,.{max(digits - 5, 0)}f}")
 
 
 def _with_minus(label: str) -> str:

@@ -146,7 +146,7 @@ def create_app(settings: Settings, *, local_only: bool, metrics_folder: Path | N
         # FastAPI would look for OpenTelemetry on every request, and hand it the messages of exceptions.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    internals.add_routes(app, [*ROUTERS, pages.router])
+    internals.add_routes(app, [*ROUTERS, *pages.ROUTERS])
     app.state.database = database
     app.state.settings = settings
     app.state.job_waiter = JobWaiter(database)

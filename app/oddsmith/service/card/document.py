@@ -38,7 +38,7 @@ _FINDINGS = "healthy", "alarm", "no_traffic", "failed"
 _MOST_FINDINGS = 10
 
 
-def card_reply(database: Database, model_id: str, classifier: Classifier) -> Response:
+def card_reply(database: Database, model_id: str, classifier: Classifier, is_browsing: bool) -> Response:
     with database.read() as connection:
         entry = MODELS.find(connection, model_id)
         model, version = Model.model_validate(entry.fields()), Version(entry)
@@ -59,6 +59,7 @@ def card_reply(database: Database, model_id: str, classifier: Classifier) -> Res
     return document_reply(
         "card/card.html",
         f"{entry.reference}-card",
+        way_back=is_browsing and f"/ui/models/{model.id}",
         now=datetime.now(UTC),
         model=model,
         version=version,

@@ -22,12 +22,20 @@ from oddsmith.service.datasets.schemas import (
     UploadOptions,
 )
 from oddsmith.service.datasets.selecting import SELECT
-from oddsmith.service.datasets.storage import open_dataset
+from oddsmith.service.datasets.storage import StoredDataset
 from oddsmith.service.db.catalog import DATASETS
 from oddsmith.service.db.garbage_collection import erasing
 from oddsmith.service.jobs.attempt import RefPayload
 from oddsmith.service.jobs.submitting import Jobs, made_by_job
-from oddsmith.service.web.dependencies import AllVersions, AppSettings, NameFilter, Paging, Store
+from oddsmith.service.web.dependencies import (
+    MAX_PAGE,
+    USUAL_PAGE,
+    AllVersions,
+    AppSettings,
+    NameFilter,
+    Paging,
+    Store,
+)
 from oddsmith.service.web.offloading import offloader, sized_read
 from oddsmith.service.web.routing import example, make_router
 from oddsmith.service.web.uploads import BINARY, file_body, stream_file
@@ -83,22 +91,27 @@ def get_dataset_rows(
     ref: Ref,
     request: Request,
     database: Store,
-    window: Paging,
+    # These two have no default in the OpenAPI document, or /docs would send them with a download.
+    limit: Annotated[
+        int | None, Query(ge=0, le=MAX_PAGE, description="Give this many rows. Default 100.")
+    ] = None,
+    offset: Annotated[int | None, Query(ge=0, lt=2**53, description="Skip this many rows.")] = None,
     format: Annotated[ExportFormat | None, Query(description="Download all the rows as a file.")] = None,
 ) -> Response:
     """Read a page of a dataset's rows, or download them all.
 
     In CSV, text that a spreadsheet would run as a formula starts with an apostrophe.
     """
-    dataset, in_turns = open_dataset(database, ref), offloader(request).stream
+    entry = DATASETS.get(database, ref)
+    dataset, in_turns = StoredDataset.of(database, entry), offloader(request).stream
     if format is None:
-        page = service.json_stream(dataset, window.limit, window.offset)
+        page = service.json_stream(dataset, USUAL_PAGE if limit is None else limit, offset or 0)
         # The first piece is read before the reply starts, so that a failure can still be an error reply.
         return StreamingResponse(in_turns(chain([next(page)], page)), media_type="application/json")
-    if {"limit", "offset"} & request.query_params.keys():
+    if (limit, offset) != (None, None):
         raise InvalidInputError("invalid_request", "A download has every row. Leave out limit and offset.")
     media_type, stream = EXPORTS[format]
-    headers = {"Content-Disposition": f'attachment; filename="{dataset.id}.{format}"'}
+    headers = {"Content-Disposition": f'attachment; filename="{entry.name or entry.id}.{format}"'}
     return StreamingResponse(in_turns(stream(dataset.columns, dataset.batches())), 200, headers, media_type)
 
 

@@ -1,7 +1,10 @@
 """Read an upload into a dataset, describe a dataset, and stream its rows as JSON."""
 
+import os
+import zlib
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import IO
 
 import orjson
 
@@ -22,9 +25,18 @@ _CELLS_AT_A_TIME = 50_000
 def _read_upload(upload: UploadOptions, attempt: Attempt) -> None:
     options = ReadOptions(**upload.model_dump(exclude={"name"}))
     with attempt.open_file() as file:
+        checksum = _checksum(file)
         draft = read_file(attempt, file, options, attempt.progress)
     given = upload.model_dump(exclude={"name"}, exclude_defaults=True)
-    replace(draft, options=given).finish(attempt, upload.name)
+    replace(draft, options=given, file_checksum=checksum).finish(attempt, upload.name)
+
+
+def _checksum(file: IO[bytes]) -> str:
+    """Return a file's size and the Adler-32 of its first MiB, as the console's `upload.js` works them out."""
+    checksum = zlib.adler32(file.read(2**20))
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    return f"{size}:{checksum}"
 
 
 UPLOAD = JobKind("upload", _read_upload, dataset="name", is_self_contained=True, reads_a_file=True)

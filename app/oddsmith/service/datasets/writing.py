@@ -91,6 +91,8 @@ class DatasetDraft:
     borrowed: Sequence[str]
     options: Mapping[str, object] | None = None
     """`options` holds the reading options that the user gave with the upload."""
+    file_checksum: str | None = None
+    """By `file_checksum` the console tells whether a file is the one that was uploaded."""
 
     def add(self, connection: Connection, name: str | None) -> None:
         """Add the dataset to the catalog, which makes it visible."""
@@ -98,6 +100,8 @@ class DatasetDraft:
         described = {field: getattr(self.table, field) for field in fields}
         if self.options:
             described["options"] = self.options
+        if self.file_checksum:
+            described["file_checksum"] = self.file_checksum
         DATASETS.add(connection, self.content, described | self.dataset.layout(), name=name)
         if self.borrowed and not contents.share(connection, self.dataset.id, self.borrowed):
             raise WriteConflictError

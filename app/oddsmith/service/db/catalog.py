@@ -254,6 +254,7 @@ class NamedCatalog(Catalog):
         """Let a subclass refuse the deletion of one version, by raising. This default allows it."""
 
     def _remove(self, connection: Connection, which: Condition) -> None:
+        redaction.redact_requests(connection, self.noun, self.references().where(which))
         named = self.references().where(which, self.table.c.name.is_not(None))
         connection.execute(tables.tombstones.insert().from_select(["id", "name", "version"], named))
         super()._remove(connection, which)
@@ -281,15 +282,6 @@ class NamedCatalog(Catalog):
         if version is None:
             connection.execute(names.insert(), {"kind": self.noun, "name": name, "last_version": 1})
         return version or 1
-
-
-@dataclass(frozen=True)
-class _DatasetCatalog(NamedCatalog):
-    """The catalog of datasets also removes a deleted dataset's target column from the jobs that named it."""
-
-    def _remove(self, connection: Connection, which: Condition) -> None:
-        redaction.redact_targets(connection, self.references().where(which))
-        super()._remove(connection, which)
 
 
 class LiveCatalog(NamedCatalog):
@@ -403,7 +395,7 @@ class LiveCatalog(NamedCatalog):
         super()._remove(connection, which)
 
 
-DATASETS = _DatasetCatalog("dataset", "ds_", tables.datasets)
+DATASETS = NamedCatalog("dataset", "ds_", tables.datasets)
 MODELS = LiveCatalog("model", "mod_", tables.models)
 EVALUATIONS = Catalog("evaluation", "ev_", tables.evaluations, sources=("dataset", "model"))
 DRIFT_CHECKS = Catalog("drift check", "drift_", tables.drift_checks, ("dataset", "model"), ("headline",))

@@ -1,4 +1,4 @@
-"""When a dataset or model is deleted, this module clears the jobs' errors and targets that may quote it."""
+"""When a dataset or model is deleted, this module clears the jobs' fields that may quote it."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -47,14 +47,21 @@ def redact_errors(connection: Connection, ids: sa.Select[str]) -> None:
         connection.execute(jobs.update().where(jobs.c.id == job_id).values(error=redacted, sources=None))
 
 
-def redact_targets(connection: Connection, datasets: sa.Select[str, str | None, int | None]) -> None:
-    """Clear the `target` of every job that named one of these datasets, by id, name or `name@version`."""
-    id_, name, version = datasets.subquery().c
-    names_one = sa.exists().where(jobs.c.dataset.in_([id_, name, name + "@" + sa.cast(version, sa.Text)]))
+def redact_requests(
+    connection: Connection, noun: str, deleted: sa.Select[str, str | None, int | None]
+) -> None:
+    """Clear the columns and classes that jobs' requests gave, where they named one of these resources.
+
+    `noun` is "dataset" or "model". A request may have named it by id, by name or as `name@version`.
+    """
+    id_, name, version = deleted.subquery().c
+    names_one = sa.exists().where(jobs.c[noun].in_([id_, name, name + "@" + sa.cast(version, sa.Text)]))
+    fields = ["recipe", "target"] if noun == "dataset" else ["recipe"]
     # Skip locked rows, or we could deadlock with a job that is storing its result and waits for the dataset.
     found = (
         sa.select(jobs.c.id)
-        .where(jobs.c.target.is_not(None), names_one)
+        .where(sa.or_(*(jobs.c[field].is_not(None) for field in fields)), names_one)
         .with_for_update(skip_locked=True, of=jobs)
     )
-    connection.execute(jobs.update().where(jobs.c.id.in_(found.correlate(None))).values(target=sa.null()))
+    cleared = dict.fromkeys(fields, sa.null())
+    connection.execute(jobs.update().where(jobs.c.id.in_(found.correlate(None))).values(cleared))

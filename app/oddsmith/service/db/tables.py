@@ -266,8 +266,9 @@ jobs = _listed(
     sa.Column("error", Json),
     sa.Column("sources", sa.Text),  # the ids that the error may quote from, with spaces between
     sa.Column("ended_at", UtcDateTime, index=True),
-    # These three are spelt as the request named them.
+    # These four are spelt as the request named them.
     sa.Column("dataset", sa.Text),
     sa.Column("model", sa.Text),
     sa.Column("target", Json),
+    sa.Column("recipe", Json),
 )

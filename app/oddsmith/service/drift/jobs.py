@@ -44,7 +44,7 @@ def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
         check.add(attempt, connection)
 
 
-CHECK_DRIFT = JobKind("drift_check", _check_drift, dataset="dataset", model="model")
+CHECK_DRIFT = JobKind("drift_check", _check_drift, dataset="dataset", model="model", has_recipe=True)
 
 
 def draft_check(attempt: Attempt, request: DriftRequest, progress: Progress = no_progress) -> DriftCheckDraft:

@@ -19,8 +19,10 @@ _FEATURES_DRAWN = 4
 _MOST_DOTS = 60
 
 
-def report_reply(database: Database, check: DriftCheck) -> Response:
-    return document_reply("drift/report.html", check.id, **report_context(database, check))
+def report_reply(database: Database, check: DriftCheck, is_browsing: bool) -> Response:
+    context = report_context(database, check)
+    page = f"/ui/models/{check.model}/upkeep#drift" if source(database, check.model).exists else "/"
+    return document_reply("drift/report.html", check.id, **context, way_back=is_browsing and page)
 
 
 def report_context(database: Database, check: DriftCheck) -> dict[str, object]:

@@ -16,6 +16,7 @@ from oddsmith.service.evaluations.routes import MadeFrom
 from oddsmith.service.jobs.submitting import Jobs, made_by_job
 from oddsmith.service.traffic.recorder import OwnRecorder
 from oddsmith.service.web.dependencies import Pagination, Paging, Store
+from oddsmith.service.web.documents import IsBrowsing
 from oddsmith.service.web.offloading import heavy_read, sized_read
 from oddsmith.service.web.routing import example, make_router
 
@@ -68,9 +69,9 @@ def delete_drift_check(id: Id, database: Store) -> None:
 
 @router.get("/{id}/report", response_class=HTMLResponse)
 @heavy_read
-def get_drift_report(id: Id, database: Store) -> Response:
+def get_drift_report(id: Id, is_browsing: IsBrowsing, database: Store) -> Response:
     """Get a drift check as one page of HTML, with its periods on a time axis. It needs no network."""
-    return report_reply(database, _describe(database, id))
+    return report_reply(database, _describe(database, id), is_browsing)
 
 
 def _describe(database: Database, check_id: str) -> DriftCheck:

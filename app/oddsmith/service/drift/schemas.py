@@ -178,6 +178,16 @@ class DriftCheckList(Page[DriftCheck]):
     """A page of drift checks has the newest first."""
 
 
+class CheckedRows(Reply):
+    """CheckedRows says which rows a drift check covered, so that a list can tell it from the others."""
+
+    row_count: int
+    start: str | None
+    period: PeriodLength | None
+    reference: str
+    time_column: str | None
+
+
 class DriftHeadline(Reply):
     """A DriftHeadline holds the few figures of a drift check that /metrics and the console's lists read."""
 
@@ -192,6 +202,8 @@ class DriftHeadline(Reply):
     labelled_rows: int | None = None
     unmatched_outcomes: int | None = None
     why_unjudged: str | None
+    checked: CheckedRows | None = None
+    """`checked` is None for a check that an earlier release stored."""
 
     @classmethod
     def of(cls, check: DriftSummary, unmatched_outcomes: int | None) -> Self:
@@ -208,6 +220,13 @@ class DriftHeadline(Reply):
             labelled_rows=sum(each.labelled_rows for each in check.periods),
             unmatched_outcomes=unmatched_outcomes,
             why_unjudged=check.why_unjudged,
+            checked=CheckedRows(
+                row_count=sum(each.row_count for each in check.periods),
+                start=check.periods[0].start,
+                period=check.period,
+                reference=check.reference,
+                time_column=check.time_column,
+            ),
         )
 
     @model_validator(mode="before")

@@ -146,9 +146,13 @@ def _evaluate_predictions(request: OutsidePredictionsRequest, attempt: Attempt) 
     EvaluationDraft(content, summary, list(warnings)).finish(attempt)
 
 
-CROSS_VALIDATE = JobKind("cross-validation", _cross_validate, dataset="dataset", target="target")
-TEST = JobKind("test", _test, dataset="dataset", model="model")
-EVALUATE_PREDICTIONS = JobKind("predictions", _evaluate_predictions, dataset="dataset", target="target")
+CROSS_VALIDATE = JobKind(
+    "cross-validation", _cross_validate, dataset="dataset", target="target", has_recipe=True
+)
+TEST = JobKind("test", _test, dataset="dataset", model="model", has_recipe=True)
+EVALUATE_PREDICTIONS = JobKind(
+    "predictions", _evaluate_predictions, dataset="dataset", target="target", has_recipe=True
+)
 
 
 def _design(result: ValidationResult) -> SplitDesign:

@@ -15,6 +15,7 @@ _MAX_NAMED = 24
 _FEWEST_NAMED_ACTIONS = 2
 _MAX_ROOMY_COLUMNS = 6
 _SHADES = 8
+_PAIRS_SHOWN = 10
 
 
 class LabelGroup(NamedTuple):
@@ -111,6 +112,31 @@ def matrix_of(evaluation: Evaluation) -> MatrixTable | None:
     weights = None if stored.weights is None else np.array(stored.weights)
     shares = None if weights is None else layout.cells(weights / weights.sum(), as_percentages=True)
     return MatrixTable(layout, layout.cells(counts), shares, int(counts[:, :classes].trace()))
+
+
+class ConfusedPair(NamedTuple):
+    """A ConfusedPair counts the rows of `first` that were taken for `second`, and the reverse."""
+
+    first: str
+    second: str
+    forward: int
+    backward: int
+
+
+def confused_pairs(evaluation: Evaluation) -> tuple[list[ConfusedPair], int]:
+    """Return the pairs of labels with the most mistakes both ways together, and how many pairs have any."""
+    stored, classes = evaluation.confusion_matrix, len(evaluation.classes)
+    assert stored is not None
+    # (labels, labels), where a label that the model never saw is never predicted.
+    counts = np.zeros((len(stored.actual), len(stored.actual)), np.int64)
+    counts[:, :classes] = np.array(stored.counts)[:, :classes]
+    both = np.triu(counts + counts.T, 1)
+    pairs = np.argwhere(both)[np.argsort(-both[both > 0], kind="stable")]
+    found = []
+    for one, other in pairs[:_PAIRS_SHOWN].tolist():
+        a, b = (one, other) if counts[one, other] >= counts[other, one] else (other, one)
+        found.append(ConfusedPair(stored.actual[a], stored.actual[b], int(counts[a, b]), int(counts[b, a])))
+    return found, len(pairs)
 
 
 def shown_classes(evaluation: Evaluation, table: MatrixTable | None) -> list[int]:

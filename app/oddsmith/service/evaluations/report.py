@@ -18,7 +18,7 @@ from oddsmith.service.db.database import Database
 from oddsmith.service.db.naming import source
 from oddsmith.service.evaluations import charts, curves, listing
 from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata
-from oddsmith.service.evaluations.matrix import matrix_of, shown_classes
+from oddsmith.service.evaluations.matrix import confused_pairs, matrix_of, shown_classes
 from oddsmith.service.evaluations.requests import PredictionQuery
 from oddsmith.service.evaluations.schemas import EvaluatedRow, Evaluation, GainsBin
 from oddsmith.service.evaluations.slider import READINGS, slider
@@ -29,7 +29,7 @@ from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.export import JsonCell
 from oddsmith.tabular.names import match_names
 
-_CONFUSIONS_SHOWN = _GAINS_BINS = _MISTAKES_SHOWN = 10
+_GAINS_BINS = _MISTAKES_SHOWN = 10
 # With repeated splits, one row may be the worst mistake many times over, so this many are searched.
 _MISTAKES_SEARCHED = 500
 _MOST_COLUMNS = 15
@@ -39,7 +39,7 @@ _OLD_DEFAULTS = {"group_column": False, "time_column": False, "duplicates": "ind
 _SCRIPT = read_scripts("evaluations/slider.js")
 
 
-def report_reply(database: Database, evaluation_id: str, server: str) -> Response:
+def report_reply(database: Database, evaluation_id: str, server: str, is_browsing: bool) -> Response:
     """Return an evaluation's report. Its curl command calls `server`, an address that ends in a slash."""
     evaluation, data = describe_evaluation(database, evaluation_id), read_data(database, evaluation_id)
     sliding, gains, context = slider(data), _gains(data), report_context(database, evaluation, data)
@@ -54,6 +54,7 @@ def report_reply(database: Database, evaluation_id: str, server: str) -> Respons
         evaluation.id,
         _SCRIPT,
         **context,
+        way_back=is_browsing and f"/ui/evaluations/{evaluation.id}",
         slider=sliding,
         readings=READINGS,
         gains=gains,
@@ -78,7 +79,7 @@ def report_context(database: Database, evaluation: Evaluation, data: EvaluationD
         "catalogue": METRICS,
         "classes": [metadata.classes[index] for index in shown],
         "matrix": matrix,
-        "confusions": listing.confusions(evaluation, _CONFUSIONS_SHOWN, 0) if is_multiclass else None,
+        "confusions": confused_pairs(evaluation) if is_multiclass else None,
         "charts": charts.curve_charts(curves.curves_to_draw(evaluation, data, shown)),
         "spreads": _spreads(evaluation, [overall[0], "balanced_accuracy", *by_class, *overall[1:]]),
     }

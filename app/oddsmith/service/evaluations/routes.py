@@ -44,7 +44,7 @@ from oddsmith.service.jobs.attempt import extended
 from oddsmith.service.jobs.submitting import Jobs, made_by_job
 from oddsmith.service.traffic.recorder import OwnRecorder
 from oddsmith.service.web.dependencies import AppSettings, Pagination, Paging, Store
-from oddsmith.service.web.documents import OR_SVG, picture_reply
+from oddsmith.service.web.documents import OR_SVG, IsBrowsing, picture_reply
 from oddsmith.service.web.offloading import heavy_read, sized_read
 from oddsmith.service.web.routing import example, make_router, problems
 
@@ -76,9 +76,7 @@ async def cross_validate(
 
     Each split's result equals training the recipe afresh on that split's training rows. No model is kept.
     """
-    # A payload stores only the fields that were set. This sets `weighted`, even if it was left out.
-    explicit = request.model_copy(update={"weighted": request.weighted})
-    payload = extended(explicit, CrossValidationPayload, default_encoder=settings.default_encoder)
+    payload = extended(request, CrossValidationPayload, default_encoder=settings.default_encoder)
     return await jobs.run(CROSS_VALIDATE, payload, describe_evaluation)
 
 
@@ -159,12 +157,14 @@ def get_confusion_matrix(
 
 @router.get("/{id}/report", response_class=HTMLResponse)
 @heavy_read
-def get_report(id: Id, base_url: Annotated[str, Depends(_base_url)], database: Store) -> Response:
+def get_report(
+    id: Id, base_url: Annotated[str, Depends(_base_url)], is_browsing: IsBrowsing, database: Store
+) -> Response:
     """Get the whole evaluation as one page of HTML, to read, print or forward.
 
     It needs no network. With two classes, it has a slider for the threshold.
     """
-    return report_reply(database, id, base_url)
+    return report_reply(database, id, base_url, is_browsing)
 
 
 @router.get("/{id}/roc", response_model=RocCurves, responses=OR_SVG)

@@ -31,6 +31,8 @@ Body = TypeVar("Body")
 
 PAYLOAD = "payload"
 """A job's payload is stored in this section of the job's content, which is discarded when the job ends."""
+# These fields of a payload are references, users' rows, or the server's own additions.
+_BESIDE_THE_RECIPE = {"dataset", "model", "name", "add", "learn", "forget", "default_encoder", "live"}
 _OUTDATED = "An earlier release queued this request, and this one refuses it. Send it anew."
 
 
@@ -105,6 +107,8 @@ class JobKind(Generic[Payload]):
     """`dataset`, `model` and `target` are attribute paths into the payload, for the job's fields so named."""
     model: str | None = None
     target: str | None = None
+    has_recipe: bool = False
+    """If this is true, the job shows its request's other fields as its `recipe`."""
     is_self_contained: bool = False
     """A self-contained job reads no dataset, so a small request is sure to make a short job."""
     reads_a_file: bool = False
@@ -115,10 +119,16 @@ class JobKind(Generic[Payload]):
         payload_type: type[Payload] = next(iter(get_type_hints(self.handler).values()))
         return payload_type
 
-    def subject(self, payload: Payload) -> dict[str, str | None]:
-        """Return the dataset, model and target that a job with this payload is about."""
+    def subject(self, payload: Payload) -> dict[str, Any]:
+        """Return the dataset, model, target and recipe of a job with this payload."""
         paths = {"dataset": self.dataset, "model": self.model, "target": self.target}
-        return {column: attrgetter(path)(payload) for column, path in paths.items() if path}
+        subject = {column: attrgetter(path)(payload) for column, path in paths.items() if path}
+        if self.has_recipe:
+            request = payload.request if isinstance(payload, RefPayload) else payload
+            subject["recipe"] = request.model_dump(
+                mode="json", by_alias=True, exclude_unset=True, exclude=_BESIDE_THE_RECIPE
+            )
+        return subject
 
     def submit(
         self,

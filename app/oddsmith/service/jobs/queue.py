@@ -1,5 +1,6 @@
 """This module is the clients' side of the job queue: it submits, finds, lists, cancels and deletes jobs."""
 
+import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ from oddsmith.service.web.schemas import Page, Resource, omitted_if_none
 RETENTION = timedelta(days=7)
 DELETE_BATCH_ROWS = 1000
 _LONGEST_TARGET = 1000
+_LONGEST_FIELD = 2000  # A job is polled, and a wide table's list of features may take megabytes.
 
 
 class JobStatus(StrEnum):
@@ -55,6 +57,11 @@ class Job(Resource):
     """The job uses or makes this model. It is spelt as the request named it."""
     target: str | None = omitted_if_none()
     """This is the target column, if the request named one. It is removed when the dataset is deleted."""
+    recipe: dict[str, Any] | None = omitted_if_none()
+    """The request gave these fields, beside its dataset, model, name and rows.
+
+    A field of over 2,000 characters is null. The recipe is removed when the dataset or the model is deleted.
+    """
 
 
 class JobList(Page[Job]):
@@ -104,7 +111,7 @@ _END = jobs.update().where(jobs.c.id == sa.bindparam("job_id"), jobs.c.ended_at.
 
 
 def submit(
-    database: Database, kind: str, subject: Mapping[str, str | None], job_input: Draft, options: QueueOptions
+    database: Database, kind: str, subject: Mapping[str, Any], job_input: Draft, options: QueueOptions
 ) -> Job:
     """Queue a job and return it. A retry under an idempotency key returns the first job instead."""
     row = {"id": job_input.owner, "kind": kind, "status": JobStatus.QUEUED, "is_small": options.is_small}
@@ -124,10 +131,21 @@ def submit(
         return Job.model_validate(connection.execute(_INSERT, row).one())
 
 
-def _subject_columns(target: str | None = None, **refs: str | None) -> dict[str, str]:
-    """Return a job's dataset, model and target columns, less malformed references, with the target cut."""
-    columns = {column: ref for column, ref in refs.items() if ref and parse_reference(ref) != Reference()}
-    return columns | ({} if target is None else {"target": target[:_LONGEST_TARGET]})
+def _subject_columns(
+    target: str | None = None, recipe: Mapping[str, Any] | None = None, **refs: str | None
+) -> dict[str, Any]:
+    """Return the columns that say what a job is about, without malformed references and overlong values."""
+    columns: dict[str, Any] = {
+        column: ref for column, ref in refs.items() if ref and parse_reference(ref) != Reference()
+    }
+    if target is not None:
+        columns["target"] = target[:_LONGEST_TARGET]
+    if recipe:
+        columns["recipe"] = {
+            field: value if len(json.dumps(value, ensure_ascii=False)) <= _LONGEST_FIELD else None
+            for field, value in recipe.items()
+        }
+    return columns
 
 
 def check_capacity(database: Database, max_queued: int, idempotency_key: str | None) -> None:

@@ -91,6 +91,6 @@ def _import(options: ImportOptions, attempt: Attempt) -> None:
         draft.add(connection, options.name, PromotionEvidence(), options.promote)
 
 
-TRAIN = JobKind("train", _train, dataset="dataset", model="name", target="target")
-UPDATE = JobKind("update", _update, model="ref", is_self_contained=True)
+TRAIN = JobKind("train", _train, dataset="dataset", model="name", target="target", has_recipe=True)
+UPDATE = JobKind("update", _update, model="ref", has_recipe=True, is_self_contained=True)
 IMPORT = JobKind("import", _import, model="name", is_self_contained=True)

@@ -4,21 +4,15 @@ A listed model or evaluation has only the fields that its row shows, since a wid
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 import sqlalchemy as sa
+from fastapi import Query
 from pydantic import Field
 from sqlalchemy import Connection
 
-from oddsmith.classifier.recipe.rules import (
-    Decision,
-    MaxLikelihoodRule,
-    MinConfidenceRule,
-    MinLossRule,
-    ThresholdRule,
-)
 from oddsmith.service.db import tables
 from oddsmith.service.db.catalog import (
     DATASETS,
@@ -37,9 +31,17 @@ from oddsmith.service.drift.schemas import DriftHeadline
 from oddsmith.service.evaluations.schemas import ConfusionMatrix, Kind, Metric
 from oddsmith.service.jobs.queue import UNFINISHED, Job
 from oddsmith.service.models.schemas import GateResult
+from oddsmith.service.pages.particulars import differences, in_words
 from oddsmith.service.web.schemas import NamedResource, Reply, Resource
 
 Item = TypeVar("Item")
+PageNumber = Annotated[int, Query(ge=1, lt=10**9)]
+# A class is chosen by its index, since a form would change some characters of its name.
+ClassIndex = Annotated[int, Query(alias="class", ge=0)]
+
+# A list is short if it shares its page with others, and long on a page of its own.
+SHORT_LIST, LONG_LIST = 8, 25
+MENU_ENTRIES = 50
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,10 @@ class ListedModel(NamedResource):
     row_count: int
     dataset: str | None
     parent: str | None
+    held_back: list[str] = Field(default_factory=list)
+    gate: GateResult | None = None
+    particulars: str = ""
+    """`particulars` says how the version differs from its name's others on the page."""
 
 
 class _ListedRecipe(Reply):
@@ -88,38 +94,16 @@ class ListedEvaluation(Resource):
     dataset: str | None
     model: str | None = None
     recipe: _ListedRecipe | None = None
-    decision: Decision | None = None
     target: str
     classes: list[str]
-    weighted: bool = False
     metrics: _ListedMetrics
     confusion_matrix: ConfusionMatrix | None
-    gate: GateResult | None = None
+    particulars: str = ""
+    """`particulars` has the rule, weights and gate, and how it differs from its like on the page."""
 
     @property
     def set_aside(self) -> int:
         return self.confusion_matrix.set_aside(len(self.classes)) if self.confusion_matrix else 0
-
-    @property
-    def particulars(self) -> str:
-        """Summarise the rule, weights and gate, as in "threshold 0.9, weighted, gate passed"."""
-        said = []
-        match self.decision:
-            case ThresholdRule(threshold=None, log_odds=cut):
-                said.append(f"log-odds {cut:.6g}")
-            case ThresholdRule(threshold=cut):
-                said.append(f"threshold {cut:.6g}")
-            case MinConfidenceRule(confidence=confidence):
-                said.append(f"confidence {confidence:.6g}")
-            case MinLossRule():
-                said.append("with costs")
-            case MaxLikelihoodRule():
-                said.append("no priors")
-        if self.weighted:
-            said.append("weighted")
-        if self.gate:
-            said.append("gate passed" if self.gate.passed else "gate failed")
-        return ", ".join(said)
 
 
 class ListedCheck(Resource):
@@ -129,6 +113,10 @@ class ListedCheck(Resource):
     dataset: str | None = Field(alias="dataset_id")
     headline: DriftHeadline
 
+    @property
+    def reference(self) -> str | None:
+        return self.headline.checked.reference if self.headline.checked else None
+
 
 def datasets(connection: Connection, wanted: Condition, number: int, size: int) -> ListPage[Entry]:
     return ListPage(*DATASETS.page(connection, size, (number - 1) * size, wanted), number, size)
@@ -136,7 +124,18 @@ def datasets(connection: Connection, wanted: Condition, number: int, size: int) 
 
 def models(connection: Connection, wanted: Condition, number: int, size: int) -> ListPage[ListedModel]:
     entries, total = MODELS.page(connection, size, (number - 1) * size, wanted)
-    return ListPage([ListedModel.model_validate(each.fields()) for each in entries], total, number, size)
+    names = sources(connection, (each.summary["dataset"] for each in entries))
+    settings = [
+        each.summary["recipe"]
+        | {"trained_on": each.summary["dataset"] and str(names[each.summary["dataset"]])}
+        for each in entries
+    ]
+    titles = [(each.name, each.summary["target"], each.summary["algorithm"]) for each in entries]
+    items = [
+        ListedModel.model_validate(each.fields() | {"particulars": own})
+        for each, own in zip(entries, differences(settings, titles), strict=True)
+    ]
+    return ListPage(items, total, number, size)
 
 
 def evaluations(
@@ -145,7 +144,32 @@ def evaluations(
     """List all evaluations, or only those of the `dataset` or the `model` with this id."""
     wanted = made_from(EVALUATIONS, **made_of)
     entries, total = EVALUATIONS.page(connection, size, (number - 1) * size, wanted)
-    return ListPage([ListedEvaluation.model_validate(each.fields()) for each in entries], total, number, size)
+    return ListPage(listed_evaluations(entries), total, number, size)
+
+
+def listed_evaluations(entries: Sequence[Entry]) -> list[ListedEvaluation]:
+    items = [ListedEvaluation.model_validate(each.fields()) for each in entries]
+    titles = [
+        (each.kind, each.dataset, each.model, each.target, each.recipe and each.recipe.algorithm)
+        for each in items
+    ]
+    different = differences([_settings_of(each.summary) for each in entries], titles)
+    for item, entry, own in zip(items, entries, different, strict=True):
+        summary = entry.summary
+        always = in_words({"decision": summary.get("decision"), "weighted": summary.get("weighted") or None})
+        gate = summary.get("gate") and ("gate passed" if summary["gate"]["passed"] else "gate failed")
+        item.particulars = ", ".join(filter(None, [own, always, gate]))
+    return items
+
+
+def _settings_of(evaluation: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what an evaluation was asked for, but for its rule."""
+    asked = {
+        field: evaluation.get(field) for field in ("resampling", "bootstrap", "traffic", "positive_class")
+    }
+    asked["by"] = list(dict.fromkeys(each["column"] for each in evaluation.get("segments") or ()))
+    asked["train_sizes"] = [each["train_rows"] for each in evaluation.get("learning_curve") or ()]
+    return (evaluation.get("recipe") or {}) | asked | {"decision": None}
 
 
 def current(catalog: NamedCatalog, find: str = "") -> Condition:
@@ -181,13 +205,14 @@ def jobs(connection: Connection, number: int, size: int, *, unfinished: bool = F
 
 
 def references(connection: Connection, *made: object) -> dict[str | None, Origin]:
-    """Map the id of each item's `dataset`, `model` and `parent` to the name that a page shows for it."""
-    fields = "dataset", "model", "parent"
+    """Map the id of each dataset and model that these items name to the name that a page shows for it."""
+    fields = "dataset", "model", "parent", "reference"
     return sources(connection, (getattr(each, field, None) for each in made for field in fields))
 
 
-def dataset_names(connection: Connection, most: int) -> list[str]:
-    """Return the names of datasets, the one with the newest version first."""
+def dataset_choices(connection: Connection) -> dict[str, str]:
+    """Map the newest datasets' names, or the ids of those that have none, to a few words for a menu."""
     table = DATASETS.table
-    names = sa.select(table.c.name).where(table.c.name.is_not(None)).group_by(table.c.name)
-    return list(connection.scalars(names.order_by(sa.func.max(table.c.serial).desc()).limit(most)))
+    query = sa.select(table.c.id, table.c.name, table.c.created_at).where(current(DATASETS))
+    rows = connection.execute(query.order_by(table.c.serial.desc()).limit(MENU_ENTRIES))
+    return {name or id_: f"made {made:%Y-%m-%d %H:%M} UTC" for id_, name, made in rows}

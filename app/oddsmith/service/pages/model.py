@@ -1,25 +1,168 @@
-"""This module gathers a model's effects, top words and traffic for its page in the console."""
+"""These routes serve three of a model's pages: its overview, scoring and export, and versions and history."""
 
 import math
-from collections.abc import Iterable, Sequence
+import random
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from typing import Any, get_args
 from weakref import WeakKeyDictionary
 
+import sqlalchemy as sa
+from fastapi import APIRouter, Response
+from fastapi.responses import RedirectResponse
 from sqlalchemy import Connection
 
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.inspection.effects import PartialEffect, partial_effects
-from oddsmith.classifier.inspection.top_words import Words, top_words
-from oddsmith.drawing.line_chart import ChartAxis, LineChart, Series
-from oddsmith.service.traffic.recordings import Day, RecordingSetting, count_by_day, find_setting
+from oddsmith.classifier.inspection.top_words import Words, read_by_characters, top_words, top_words_among
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.recipe.rules import MinLossRule, find_label
+from oddsmith.classifier.terms.categorical import Categorical
+from oddsmith.drawing.effects import effect_picture
+from oddsmith.errors import DataWarning, NotFoundError
+from oddsmith.service.datasets.storage import open_dataset
+from oddsmith.service.db.catalog import EVALUATIONS, MODELS, Entry
+from oddsmith.service.db.database import Database
+from oddsmith.service.db.tables import events
+from oddsmith.service.events.store import list_events
+from oddsmith.service.models.exporting import Dialect
+from oddsmith.service.models.promotion import PromotionEvidence, decide
+from oddsmith.service.models.routes import BareName, ServedModel
+from oddsmith.service.models.schemas import Model
+from oddsmith.service.models.served import Served
+from oddsmith.service.models.versions import Version, live_version
+from oddsmith.service.pages import listing
+from oddsmith.service.pages.dataset import segment_columns
+from oddsmith.service.pages.listing import LONG_LIST, SHORT_LIST, ClassIndex, ListPage, PageNumber
+from oddsmith.service.pages.rendering import Visit, render_page
+from oddsmith.service.pages.uploading import UPLOAD_OPTIONS
+from oddsmith.service.traffic.recordings import find_setting
+from oddsmith.service.web.dependencies import Store
+from oddsmith.service.web.offloading import heavy_read
+from oddsmith.tabular.export import to_rows
+from oddsmith.tabular.names import find_name
 
+router = APIRouter(include_in_schema=False)
+
+_EFFECTS_A_PAGE = 6
 _TOP_WORDS = 10
-_FEWEST_DAYS_DRAWN, _MOST_DAYS_DRAWN = 7, 120
+_TEXTS_SEARCHED, _CHARACTERS_SEARCHED = 2000, 2000
+_MOST_LEVELS_OFFERED = 100
+
+
+def model_context(connection: Connection, served: Served, *listed: object) -> dict[str, Any]:
+    """Return what every page of a model needs. `listed` are the other resources that the page shows."""
+    entry = MODELS.find(connection, served.id)
+    model = Model.model_validate(entry.fields())
+    return {
+        "model": model,
+        "reference": entry.reference,
+        "own_words": [model.target, *model.classes, *served.classifier.columns],
+        "promotion_warnings": promotion_warnings(connection, entry),
+        "has_gate_test": model.gate
+        and EVALUATIONS.page(connection, 0, 0, EVALUATIONS.table.c.id == model.gate.evaluation)[1],
+        "dataset_choices": listing.dataset_choices(connection),
+        "references": listing.references(connection, model, *listed),
+    }
+
+
+def promotion_warnings(connection: Connection, model: Entry) -> list[DataWarning]:
+    """Return the warnings that making this version live would give, beyond those that it was stored with."""
+    version = Version(model)
+    verdict = decide(version, live_version(connection, model.name), PromotionEvidence(), promote=True)
+    return [each for each in verdict.warnings if not version.warns(each.code)]
+
+
+@router.get("/ui/models/{ref}")
+@heavy_read
+def overview(
+    served: ServedModel,
+    visit: Visit,
+    database: Store,
+    row: PageNumber = 1,
+    effects: PageNumber = 1,
+    class_index: ClassIndex = 0,
+    evaluations: PageNumber = 1,
+) -> Response:
+    with database.read() as connection:
+        evaluated = listing.evaluations(connection, evaluations, SHORT_LIST, model=served.id)
+        context = model_context(connection, served, *evaluated.items)
+        is_recorded = find_setting(connection, served.name or "") is not None
+    classifier, dataset_id = served.classifier, context["model"].dataset
+    known = _model_effects(served.predictor)
+    chosen = known.class_at(class_index)
+    shown = listing.paginate(known.effects[chosen], effects, _EFFECTS_A_PAGE)
+    by_characters = _words_by_characters(database, classifier, dataset_id, shown.items)
+    return render_page(
+        visit,
+        "model.html",
+        **context,
+        columns=classifier.columns,
+        segment_columns=segment_columns(classifier.columns.values()),
+        levels=_offered_levels(classifier),
+        trial=_trial_row(database, classifier, dataset_id, row - 1),
+        costs=_costs_but_for_a_hand_off(classifier),
+        classes=list(known.effects),
+        chosen=chosen,
+        effects=shown,
+        pictures=[effect_picture(effect, classifier) for effect in shown.items],
+        strongest=known.strongest(chosen),
+        words=known.words_of(shown.items) | by_characters,
+        by_characters=by_characters,
+        evaluations=evaluated,
+        is_recorded=is_recorded,
+    )
+
+
+@router.get("/ui/models/{ref}/use")
+@heavy_read
+def scoring_and_export(served: ServedModel, visit: Visit, database: Store) -> Response:
+    features = served.classifier.features
+    with database.read() as connection:
+        context = model_context(connection, served)
+    return render_page(
+        visit,
+        "use.html",
+        **context,
+        options=UPLOAD_OPTIONS,
+        dialects=get_args(Dialect),
+        unportable=[
+            *{name: None for each in features if each.pieces() is None for name in each.term.columns}
+        ],
+    )
+
+
+@router.get("/ui/models/{ref}/history")
+@heavy_read
+def history(
+    served: ServedModel, visit: Visit, database: Store, versions: PageNumber = 1, history: PageNumber = 1
+) -> Response:
+    wanted = MODELS.named(served.name) if served.name else MODELS.table.c.id == served.id
+    with database.read() as connection:
+        found = listing.models(connection, wanted, versions, SHORT_LIST)
+        told = list_events(connection, events.c.name == served.name, LONG_LIST, (history - 1) * LONG_LIST)
+        context = model_context(connection, served, *found.items)
+        numbers = MODELS.table.c.version
+        kept = sa.select(numbers).where(wanted, numbers.in_([each.version for each in told.items]))
+        context["kept_versions"] = set(connection.scalars(kept))
+    return render_page(
+        visit,
+        "history.html",
+        **context,
+        versions=found,
+        events=ListPage(told.items, told.total, history, LONG_LIST),
+    )
+
+
+@router.get("/ui/models/{name}/monitor/runs/{job_id}")
+def monitor_run(name: BareName) -> Response:
+    """Redirect to the name's history, which starts with the newest run's events."""
+    return RedirectResponse(f"/ui/models/{name}/history#history")
 
 
 @dataclass(frozen=True)
-class ModelEffects:
+class _ModelEffects:
     effects: dict[str, list[PartialEffect]]
     """This has each class's effects, strongest first. A binary model has only the positive class."""
     words: dict[str, dict[str, Words]]
@@ -38,49 +181,88 @@ class ModelEffects:
 
 
 # A large vocabulary or a wide table takes seconds, so the result is kept while its model stays loaded.
-_CACHE: WeakKeyDictionary[Predictor, ModelEffects] = WeakKeyDictionary()
+_CACHE: WeakKeyDictionary[Predictor, _ModelEffects] = WeakKeyDictionary()
 
 
-def model_effects(predictor: Predictor) -> ModelEffects:
+def _model_effects(predictor: Predictor) -> _ModelEffects:
     if predictor not in _CACHE:
         classifier = predictor.classifier
         labels = classifier.classes if classifier.positive_class is None else [classifier.positive_class]
         by_class: dict[str, list[PartialEffect]] = {label: [] for label in labels}
         for effect in partial_effects(classifier):  # the classes share most of this call's work
             by_class[effect.label].append(effect)
-        _CACHE[predictor] = ModelEffects(by_class, top_words(classifier, _TOP_WORDS))
+        _CACHE[predictor] = _ModelEffects(by_class, top_words(classifier, _TOP_WORDS))
     return _CACHE[predictor]
 
 
+def _words_by_characters(
+    database: Database, classifier: Classifier, dataset_id: str | None, effects: Iterable[PartialEffect]
+) -> dict[str, dict[str, Words]]:
+    """Search the model's dataset for the top words of those effects' texts that are read by characters.
+
+    A text gets no classes if that dataset is gone.
+    """
+    features, found = read_by_characters(classifier), dict[str, dict[str, Words]]()
+    for name in (each.features[0] for each in effects if each.features[0] in features):
+        found[name] = {}
+        with suppress(NotFoundError):
+            dataset = open_dataset(database, dataset_id or "")
+            # The rows are spread over the first chunk, since a file may be sorted by its classes.
+            cells = dataset.load(0, [find_name(name, dataset.names) or name]).column(0)
+            spread = cells[:: math.ceil(len(cells) / _TEXTS_SEARCHED)].drop_null().to_pylist()
+            texts = [str(each)[:_CHARACTERS_SEARCHED] for each in spread]
+            found[name] = top_words_among(features[name], texts, classifier.classes, _TOP_WORDS)
+    return found
+
+
 @dataclass(frozen=True)
-class RecordedTraffic:
-    setting: RecordingSetting
-    predictions: int
-    outcomes: int
-    chart: LineChart | None
+class _TrialRow:
+    """A _TrialRow fills in the form "Try a row". `another` is a random row's index, for a link to it."""
+
+    cells: dict[str, Any]
+    index: int | None = None
+    actual: object = None
+    another: int | None = None
 
 
-def traffic_of(connection: Connection, name: str | None) -> RecordedTraffic | None:
-    if name is None or (setting := find_setting(connection, name)) is None:
-        return None
-    days = count_by_day(connection, setting)
-    totals = sum(day.predictions for day in days), sum(day.outcomes for day in days)
-    return RecordedTraffic(setting, *totals, _traffic_chart(days) if days else None)
+def _trial_row(database: Database, classifier: Classifier, dataset_id: str | None, index: int) -> _TrialRow:
+    """Return a row of the model's dataset, text columns first, or blanks if the dataset is gone."""
+    names = list(classifier.used_columns or classifier.columns)
+    names.sort(key=lambda name: classifier.columns[name].type != "text")
+    if dataset_id is not None:
+        with suppress(NotFoundError):
+            dataset = open_dataset(database, dataset_id)
+            index %= dataset.row_count
+            (row,) = to_rows(next(dataset.batches(index, index + 1)))
+            cells = {name: row[name] for name in names}
+            return _TrialRow(cells, index, row[classifier.target.name], random.randrange(dataset.row_count))
+    return _TrialRow(dict.fromkeys(names))
 
 
-def _traffic_chart(days: Sequence[Day]) -> LineChart:
-    """Chart the predictions and outcomes of each recent day. A day with no rows is drawn as 0."""
-    by_date, last = {day.date: day for day in days}, days[-1].date
-    span = min(max((last - days[0].date).days + 1, _FEWEST_DAYS_DRAWN), _MOST_DAYS_DRAWN)
-    dates = [last - timedelta(days=back) for back in reversed(range(span))]
-    shown = [by_date.get(each) or Day(each, 0, 0) for each in dates]
-    time = ChartAxis.of_days("Day, in UTC", dates)
-    counts = {
-        "Predictions": [day.predictions for day in shown],
-        "Outcomes received": [day.outcomes for day in shown],
+def _offered_levels(classifier: Classifier) -> dict[str, list[str]]:
+    """Return the levels of each category that has few enough of them for a menu."""
+    return {
+        name: levels
+        for feature in classifier.features
+        if isinstance(feature, Categorical)
+        for name, levels in zip(feature.term.columns, feature.reader.vocabularies, strict=True)
+        if classifier.columns[name].type == "category" and len(levels) <= _MOST_LEVELS_OFFERED
     }
-    series = [
-        Series(label, list(zip(time.includes, values, strict=True)), dotted=span <= 31)
-        for label, values in counts.items()
-    ]
-    return LineChart("Traffic by day", time, ChartAxis("Rows", "number", includes=[0, 4]), series)
+
+
+def _costs_but_for_a_hand_off(classifier: Classifier) -> dict[str, Any] | None:
+    """Return the model's cost rule for the hand-off form to complete, or None if it has another rule.
+
+    The rule has a row for every class, and no cost for its first extra action, which the form asks for.
+    """
+    rule, classes = classifier.recipe.decision, classifier.classes
+    if not isinstance(rule, MinLossRule):
+        return None
+    rows = {find_label(label, classes): costs for label, costs in rule.loss.items()}
+    loss = {
+        label: {
+            action: cost for action, cost in rows.get(at, {}).items() if find_label(action, rule.actions) != 0
+        }
+        for at, label in enumerate(classes)
+    }
+    return rule.model_dump(mode="json", exclude_none=True) | {"loss": loss}

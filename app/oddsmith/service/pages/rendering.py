@@ -1,5 +1,7 @@
 """The console's pages and error pages are rendered here, under one content security policy."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import urlencode
@@ -9,14 +11,18 @@ from fastapi.responses import HTMLResponse
 from starlette.types import Scope
 
 from oddsmith.drawing.rendering import read_scripts, render
-from oddsmith.service.web.documents import hash_source, security_headers
+from oddsmith.service.pages.particulars import in_words
+from oddsmith.service.web.documents import hash_source, is_browsing, security_headers
 from oddsmith.service.web.problems import Problem
 from oddsmith.tabular.column_types.registry import type_of
 
 # The style and the script are inline, so that a page never loads the script of another release.
 _STYLE = render("pages/console.css")
 _SCRIPT = read_scripts(
-    *(f"pages/{name}.js" for name in ("requests", "jobs", "prediction", "actions", "upload"))
+    *(
+        f"pages/{name}.js"
+        for name in ("requests", "messages", "jobs", "prediction", "actions", "forms", "upload")
+    )
 )
 _POLICY = (
     "default-src 'none'",
@@ -29,6 +35,7 @@ _POLICY = (
     "frame-ancestors 'none'",
     "require-trusted-types-for 'script'",
 )
+_LIKE_A_FIELD, _MOST_OWN_WORDS = re.compile(r"[a-z_]{1,20}"), 1000
 _HEADERS = security_headers("; ".join(_POLICY)) | {"Cache-Control": "no-store"}
 
 
@@ -48,7 +55,11 @@ async def _visit(request: Request) -> _Visit:
 Visit = Annotated[_Visit, Depends(_visit)]
 
 
-def render_page(visit: _Visit, template: str, /, **context: object) -> Response:
+def render_page(
+    visit: _Visit, template: str, /, own_words: Iterable[str] = (), **context: object
+) -> Response:
+    """Render a page. `own_words` are the user's columns and classes, which `messages.js` must not reword."""
+
     def changed(**options: object) -> str:
         """Return a link to this page, with these query parameters changed."""
         return "?" + urlencode({**visit.query, **options})
@@ -61,6 +72,8 @@ def render_page(visit: _Visit, template: str, /, **context: object) -> Response:
         has_keys=visit.has_keys,
         changed=changed,
         type_of=type_of,
+        in_words=in_words,
+        own_words=[word for word in own_words if _LIKE_A_FIELD.fullmatch(word)][:_MOST_OWN_WORDS],
         **context,
     )
     return HTMLResponse(page, headers=_HEADERS)
@@ -69,9 +82,7 @@ def render_page(visit: _Visit, template: str, /, **context: object) -> Response:
 def as_error_page(scope: Scope, problem: Problem) -> Response | None:
     """Return an error as an HTML page for the console or a browser, and None for any other client."""
     request, path = Request(scope), scope["path"]
-    # Some programs, such as Java's, also ask for HTML by default. Only browsers ask for XHTML.
-    is_browsing = "application/xhtml+xml" in request.headers.get("accept", "")
-    if not (is_browsing or path in ("/", "/ui") or path.startswith("/ui/")):
+    if not (is_browsing(request) or path in ("/", "/ui") or path.startswith("/ui/")):
         return None
     return render_page(
         _Visit(path, dict(request.query_params), has_keys=False), "error.html", problem=problem

@@ -112,7 +112,7 @@ def _score(payload: RefPayload[ScoreRequest], attempt: Attempt) -> None:
     writer.draft(summary, chunks).finish(attempt, request.name)
 
 
-SCORE = JobKind("score", _score, dataset="request.dataset", model="ref")
+SCORE = JobKind("score", _score, dataset="request.dataset", model="ref", has_recipe=True)
 
 
 def _require_free(added: Sequence[Column], existing: Sequence[Column]) -> None:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from oddsmith.classifier.retraining import choose_half_life, retrain
 from oddsmith.engine.progress import Progress, weighted_stages
-from oddsmith.errors import ConflictError, NotFoundError, advising
+from oddsmith.errors import ConflictError, DataWarning, NotFoundError, advising
 from oddsmith.service.compute.tables import open_table
 from oddsmith.service.db.catalog import DATASETS, MODELS, Entry
 from oddsmith.service.db.database import Database
@@ -75,7 +75,7 @@ def _retrain(payload: RefPayload[RetrainRequest], attempt: Attempt) -> None:
         draft.add(connection)
 
 
-RETRAIN = JobKind("retrain", _retrain, dataset="request.dataset", model="ref")
+RETRAIN = JobKind("retrain", _retrain, dataset="request.dataset", model="ref", has_recipe=True)
 
 
 def draft_retraining(
@@ -88,7 +88,7 @@ def draft_retraining(
     database, gate, given = attempt.database, request.gate, request.model_fields_set
     with database.read() as connection:
         parent = MODELS.find(connection, ref)
-        dataset_ref = request.dataset or _own_dataset(connection, parent)
+        dataset_ref = request.dataset or own_dataset(connection, parent)
         version = Version(parent)
         live = live_version(connection, parent.name) or version
     before, chooses = load_classifier(database, parent.id), request.traffic and "half_life" not in given
@@ -110,7 +110,14 @@ def draft_retraining(
         after = retrain(before, table, decision, half_life, training)
         rule_from = None if "decision" in given else version
         found = evidence.of_training(attempt, after, source, table, live, rule_from)
-    model, test = ModelDraft(attempt, after, source, parent, NO_CORRECTIONS, rows.warnings), None
+    warnings = rows.warnings
+    if source.has_rows_of(version.trained_on) and after.recipe == before.recipe and not version.corrections:
+        message = (
+            f"This version learned nothing new, since it has the rows and the recipe of {version.reference}. "
+            "Add rows to the dataset, or send outcomes and retrain on the traffic."
+        )
+        warnings = [*warnings, DataWarning("nothing_new", message)]
+    model, test = ModelDraft(attempt, after, source, parent, NO_CORRECTIONS, warnings), None
     if gating:
         candidate = ModelUnderTest(model.version, after, learned)
         test, tested = gating.test(attempt, candidate, live_id or live.id, testing)
@@ -123,11 +130,11 @@ def retrain_queue_key(database: Database, ref: str, request: RetrainRequest) -> 
     dataset = None
     if request.adds_rows:
         with suppress(NotFoundError, ConflictError), database.read() as connection:
-            dataset = request.dataset or _own_dataset(connection, MODELS.find(connection, ref))
+            dataset = request.dataset or own_dataset(connection, MODELS.find(connection, ref))
     return (dataset and DATASETS.queue_key(database, dataset)) or MODELS.queue_key(database, ref)
 
 
-def _own_dataset(connection: Connection, model: Entry) -> str:
+def own_dataset(connection: Connection, model: Entry) -> str:
     """Return a reference to the newest version of the dataset that a model was trained on."""
     source = TrainedOn.of(model)
     for ref in filter(None, [source.id, source.name]):

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, date, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -11,10 +10,10 @@ from pydantic import TypeAdapter
 from sqlalchemy import Connection
 
 from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError, OddsmithError, listed, quoted
-from oddsmith.service.db.catalog import DATASETS, MODELS, Query
+from oddsmith.service.db.catalog import DATASETS, MODELS
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.garbage_collection import erasing
-from oddsmith.service.db.recordings import OLDEST_KEPT, SECONDS_A_DAY, stop
+from oddsmith.service.db.recordings import OLDEST_KEPT, stop
 from oddsmith.service.db.references import new_id
 from oddsmith.service.db.tables import recorded_batches as batches
 from oddsmith.service.db.tables import recorded_versions, recordings
@@ -39,14 +38,6 @@ class RecordingSetting(NamedTuple):
     def of(cls, row: sa.Row[*tuple[Any, ...]]) -> "RecordingSetting":
         *plain, further = row
         return cls._make([*plain, _parsed_columns(further) if further else ()])
-
-
-class Day(NamedTuple):
-    """A Day counts the predictions and the outcomes that were stored on one date, in UTC."""
-
-    date: date
-    predictions: int
-    outcomes: int
 
 
 _COLUMNS = TypeAdapter(tuple[Column, ...])
@@ -148,7 +139,9 @@ def stop_recording(database: Database, name: str) -> None:
 def describe_recording(database: Database, name: str) -> Recording:
     with database.read() as connection:
         setting = require_setting(connection, name, NotFoundError)
-        predictions, outcomes = connection.execute(_of_kept(setting, *_COUNTS)).one()
+        is_kept = (recordings.c.id == setting.id) & (batches.c.last_at >= OLDEST_KEPT)
+        counts = sa.select(*_COUNTS).select_from(batches.join(recordings)).where(is_kept)
+        predictions, outcomes = connection.execute(counts).one()
     columns = [column.name for column in setting.further_columns]
     return Recording(**setting._asdict(), columns=columns, row_count=predictions, outcome_count=outcomes)
 
@@ -157,16 +150,3 @@ def has_answered(connection: Connection, name: str, version: int) -> bool:
     """Say whether the name's recording has ever kept a prediction of this version."""
     own = sa.select(recorded_versions.c.summary).join(recordings).where(recordings.c.name == name)
     return any(summary["version"] == version for summary in connection.scalars(own))
-
-
-def count_by_day(connection: Connection, setting: RecordingSetting) -> list[Day]:
-    """Count a recording's rows for each day that has any, oldest first."""
-    # `round` stands in for floor(), which SQLite may lack. The two databases cast to integers differently.
-    day = sa.literal_column(f"round(first_at / {SECONDS_A_DAY} - 0.499999999)", sa.Double)
-    counted = connection.execute(_of_kept(setting, day, *_COUNTS).group_by(day).order_by(day))
-    return [Day(datetime.fromtimestamp(at * SECONDS_A_DAY, UTC).date(), *counts) for at, *counts in counted]
-
-
-def _of_kept(setting: RecordingSetting, *columns: sa.ColumnElement[Any]) -> Query:
-    is_kept = (recordings.c.id == setting.id) & (batches.c.last_at >= OLDEST_KEPT)
-    return sa.select(*columns).select_from(batches.join(recordings)).where(is_kept)

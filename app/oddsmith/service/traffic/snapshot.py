@@ -88,7 +88,7 @@ class RecordingSnapshot:
         """Yield the window's predictions as blocks of columns in time order, with overlong cells cut."""
 
         def cells(version: RecordedVersion, rows: pa.RecordBatch) -> list[pa.Array]:
-            rows, _ = version.within_limits(_between(rows, self.start, self.stop))
+            rows, _ = version.within_limits(rows_between(rows, self.start, self.stop))
             return layout.cells(version, rows)
 
         return merged_by_time(
@@ -116,13 +116,13 @@ class RecordingSnapshot:
             return [ids, timestamps_of(rows), labels, pc.greater_equal(rows["at"], self.start)]
 
         kept = (
-            (batch.first_at, cells(_between(rows, self.oldest_kept, math.inf)))
+            (batch.first_at, cells(rows_between(rows, self.oldest_kept, math.inf)))
             for batch, rows in read_batches(database, self.outcomes)
         )
         return ([ids, labels, is_recent] for ids, _, labels, is_recent in merged_by_time(kept))
 
 
-def _between(rows: pa.RecordBatch, start: float, stop: float) -> pa.RecordBatch:
+def rows_between(rows: pa.RecordBatch, start: float, stop: float) -> pa.RecordBatch:
     times = rows["at"].to_numpy()
     is_within = (start <= times) & (times < stop)
     return rows if is_within.all() else rows.filter(is_within)

@@ -8,7 +8,7 @@ from fastapi import Depends, Query, Request
 from oddsmith.service.db.database import Database
 from oddsmith.service.settings import Settings
 
-MAX_PAGE = 10_000
+USUAL_PAGE, MAX_PAGE = 100, 10_000
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Pagination:
 
 
 async def _pagination(
-    limit: Annotated[int, Query(ge=0, le=MAX_PAGE, description="How many items to give.")] = 100,
+    limit: Annotated[int, Query(ge=0, le=MAX_PAGE, description="How many items to give.")] = USUAL_PAGE,
     offset: Annotated[int, Query(ge=0, lt=2**53, description="How many items to skip.")] = 0,
 ) -> Pagination:
     return Pagination(limit, offset)

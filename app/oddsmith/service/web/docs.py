@@ -20,6 +20,9 @@ from oddsmith.service.web.access import OPEN_PATHS
 
 DOCUMENT = "/openapi.json"
 ASSETS = "/docs/assets"
+_WAY_BACK = (
+    b'<p style="margin: 1rem 20px; font: 14px sans-serif"><a href="/">&larr; Back to the console</a></p>'
+)
 SECURITY_SCHEMES = {
     "bearer": {"type": "http", "scheme": "bearer", "description": "A key, if the server has any."},
     "basic": {"type": "http", "scheme": "basic", "description": "Any user name, and a key as password."},
@@ -49,8 +52,9 @@ def add_docs(app: FastAPI, *, extra_schemas: Sequence[type[BaseModel]], has_keys
         swagger_favicon_url=f"{ASSETS}/favicon-32x32.png",
         swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
     ).body
+    page = bytes(page).replace(b"<body>", b"<body>" + _WAY_BACK)
 
-    headers = {"Content-Security-Policy": _content_security_policy(bytes(page))}
+    headers = {"Content-Security-Policy": _content_security_policy(page)}
 
     async def docs(_: Request) -> HTMLResponse:
         return HTMLResponse(page, headers=headers)

@@ -6,9 +6,9 @@ allows only our own inline style and script.
 
 import base64
 import hashlib
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import Response
+from fastapi import Depends, Request, Response
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
@@ -19,6 +19,15 @@ OR_SVG: dict[int | str, dict[str, Any]] = {200: {"content": {_SVG: {"schema": {"
 """A route that can answer with a picture in place of JSON declares these `responses`."""
 
 _LOAD_NOTHING = "default-src 'none'; base-uri 'none'; form-action 'none'"
+
+
+def is_browsing(request: Request) -> bool:
+    """Say whether a browser asks. Some programs, such as Java's, ask for HTML too, but none for XHTML."""
+    return "application/xhtml+xml" in request.headers.get("accept", "")
+
+
+IsBrowsing = Annotated[bool, Depends(is_browsing)]
+"""A document links to the console only for a browser. In a file that curl saves, that would lead nowhere."""
 
 
 def picture_reply(picture: Picture) -> Response:
@@ -38,7 +47,7 @@ def document_reply(template: str, name: str, script: Markup | None = None, /, **
     if script is not None:
         policy += f"; script-src {hash_source(script)}"
     page = render(template, **context, policy=policy, style=style, script=script)
-    saved_as = {"Content-Disposition": f'inline; filename="{name}.html"'}
+    saved_as = {"Content-Disposition": f'inline; filename="{name}.html"', "Vary": "Accept"}
     return HTMLResponse(page, headers=security_headers(f"{policy}; frame-ancestors 'self'") | saved_as)
 
 

@@ -1,14 +1,16 @@
 // Each action builds an API request from its form. If it starts a job, the browser then opens what the job made.
+// Otherwise `done` gets the reply. An action's `question`, if it gives one, must be answered first.
 
 const CONTRIBUTIONS_SHOWN = 8;
 
 const ACTIONS = {
   upload: {
+    request: (form) => upload(form, given(form.elements.name)),
+  },
+  append: {
     request(form) {
-      const fields = [...form.querySelectorAll("#chosen [name]")];
-      const options = fields.map((field) => [field.name, field.dataset.cell ? asTyped(field) : field.value]).filter(([, value]) => value !== "");
-      const query = options.length ? `?${new URLSearchParams(options)}` : "";
-      return { method: "POST", path: `/datasets${query}`, file: filled(form.elements.file).files[0] };
+      const path = withQuery(`/datasets/${form.dataset.dataset}/append`, { key: cell(form.elements.key), ...fileOptions(form) });
+      return { method: "POST", path, file: filled(form.elements.file).files[0] };
     },
   },
   train: {
@@ -28,7 +30,8 @@ const ACTIONS = {
   },
   test: {
     request(form) {
-      const json = { model: form.dataset.model, dataset: filled(form.elements.rows).value.trim(), by: segments(form), gate: gate(form) };
+      const json = { model: form.dataset.model, dataset: given(form.elements.rows), by: segments(form), gate: gate(form) };
+      if (!json.dataset) json.traffic = {};
       return { method: "POST", path: "/evaluations/test", json };
     },
   },
@@ -38,11 +41,32 @@ const ACTIONS = {
       return { method: "POST", path: "/models", json };
     },
   },
+  importModel: {
+    request: (form) => ({ method: "POST", path: withQuery("/models/import", { name: given(form.elements.name) }), file: filled(form.elements.file).files[0] }),
+  },
   handOff: {
     request(form) {
-      const decision = { rule: "min_confidence", confidence: filled(form.elements.confidence).valueAsNumber };
-      return { method: "POST", path: `/models/${form.dataset.model}/update`, json: { decision, promote: form.elements.promote?.checked } };
+      const { confidence, cost, label } = form.elements;
+      const action = asTyped(filled(label)).trim();
+      if (confidence) return changeOfRule(form, { rule: "min_confidence", confidence: givenNumber(confidence), action });
+      const { loss, actions = [], ...rest } = JSON.parse(form.dataset.costs);
+      const rows = Object.entries(loss).map(([actual, costs]) => [actual, { ...costs, [action]: givenNumber(cost) }]);
+      return changeOfRule(form, { ...rest, loss: Object.fromEntries(rows), actions: [action, ...actions.slice(1)] });
     },
+  },
+  threshold: {
+    request: (form) => changeOfRule(form, { rule: "threshold", threshold: givenNumber(form.elements.threshold) }),
+  },
+  costs: {
+    request(form) {
+      const classes = JSON.parse(form.dataset.classes);
+      const row = (actual, cost) => Object.fromEntries(classes.filter((each) => each !== actual).map((each) => [each, cost]));
+      const rows = classes.map((actual, place) => [actual, row(actual, givenNumber(form.elements.cost[place]))]);
+      return changeOfRule(form, { rule: "min_loss", loss: Object.fromEntries(rows) });
+    },
+  },
+  plainRule: {
+    request: (form) => changeOfRule(form, null),
   },
   predict: {
     request(form) {
@@ -54,69 +78,124 @@ const ACTIONS = {
     edited: showStaleness,
     failed: () => (document.querySelector("#prediction").hidden = true),
   },
-  promote: {
+  score: {
     request(form) {
-      const json = { version: Number(filled(form.elements.version).value) };
-      return { method: "PUT", path: `/models/${form.dataset.name}/live`, json };
+      const { file, rows, name, reasons, top, prefix } = form.elements;
+      if (!file.value === !given(rows)) throw new Error("Choose either a file or a stored dataset.");
+      const stored = given(name) && `${given(name).replace(/-scored$/, "")}-unscored`;
+      const json = { dataset: given(rows) ?? stored, name: given(name), reasons: givenNumber(reasons), top: givenNumber(top), prefix: prefix.value || undefined };
+      return { method: "POST", path: `/models/${form.dataset.model}/score`, json, after: file.value ? upload(form, stored) : undefined };
     },
-    done: (model) => location.assign(`/ui/models/${model.id}`),
+  },
+  download: {
+    request(form) {
+      const { format, table, dialect } = form.elements;
+      const path = withQuery(`/models/${form.dataset.model}/export`, { format: format.value, table: given(table), dialect: given(dialect) });
+      return { method: "GET", path, saveAs: `${form.dataset.model}.${format.value}` };
+    },
+    done(content, _, { saveAs }) {
+      const href = URL.createObjectURL(content);
+      Object.assign(document.createElement("a"), { href, download: saveAs }).click();
+      setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    },
+  },
+  promote: {
+    request: (form) => ({ method: "PUT", path: `/models/${form.dataset.name}/live`, json: { version: Number(form.dataset.version) } }),
+    done: (model) => openWithNotice(`/ui/models/${model.id}`, `${model.name}@${model.version} is now live.`, model.warnings),
   },
   record: {
     request(form) {
-      const json = { id_column: cell(form.elements.id_column) ?? undefined, keep_days: filled(form.elements.keep_days).valueAsNumber };
-      if (form.dataset.columns) json.columns = JSON.parse(form.dataset.columns);
+      const { id_column, keep_days, columns } = form.elements;
+      const further = columns.value === columns.defaultValue ? asTyped(columns) : lines(columns);
+      const json = { id_column: cell(id_column) ?? undefined, keep_days: givenNumber(keep_days), columns: further.length ? further : undefined };
       return { method: "PUT", path: `/models/${form.dataset.name}/recording`, json };
     },
-    done: () => location.reload(),
+    async question(form, { json: { keep_days } }) {
+      const lost = await send({ method: "GET", path: withQuery(`/ui/models/${form.dataset.name}/expiring`, { keep_days }) });
+      const counted = (noun) => `${lost[`${noun}s`].toLocaleString("en")} ${noun}${lost[`${noun}s`] === 1 ? "" : "s"}`;
+      return lost.predictions + lost.outcomes > 0 && `This erases ${counted("prediction")} and ${counted("outcome")} at once, and cannot be undone.`;
+    },
+    done: (recording) => openWithNotice(null, `The traffic of ${recording.name} is being recorded.`),
   },
-  stopRecording: {
-    request: (form) => ({ method: "DELETE", path: `/models/${form.dataset.name}/recording` }),
-    done: () => location.reload(),
+  outcomes: {
+    request: (form) => ({ method: "POST", path: `/models/${form.dataset.name}/outcomes`, file: filled(form.elements.file).files[0], type: "text/csv" }),
+    done: ({ received, warnings }) => openWithNotice(null, `Outcomes received: ${received.toLocaleString("en")}.`, warnings),
   },
   traffic: {
-    request: (form) => ({ method: "POST", path: `/models/${form.dataset.name}/traffic`, json: {} }),
+    request: (form) => ({ method: "POST", path: `/models/${form.dataset.name}/traffic`, json: { name: given(form.elements.made), ...timeWindow(form) } }),
   },
   checkDrift: {
     request(form) {
       const { rows, reference, period, time_column } = form.elements;
       const json = { model: form.dataset.model, dataset: given(rows), reference: given(reference), period: given(period), time_column: given(time_column) };
-      return { method: "POST", path: "/drift-checks", json };
+      return { method: "POST", path: "/drift-checks", json: { ...json, ...timeWindow(form) } };
     },
   },
   retrain: {
     request(form) {
-      // The box starts ticked for the live version, whose retraining the server may hold back.
-      const box = form.elements.promote;
-      const json = { dataset: given(form.elements.rows), promote: box?.checked && box.defaultChecked ? undefined : box?.checked };
+      const { rows, traffic, serving } = form.elements;
+      const json = { dataset: given(rows), traffic: traffic?.checked ? {} : undefined };
+      if (!json.dataset && !json.traffic && !("hasNewerRows" in form.dataset)) {
+        throw new Error(`There is nothing new to learn. Choose a dataset${traffic ? ", or add the traffic" : ", or append rows to its own"}.`);
+      }
+      // With `promote` left out, the server may hold back a successor of the live version, and serves no other's.
+      if (serving?.value === "untested") json.promote = "isLive" in form.dataset ? undefined : true;
+      else if (serving?.value === "later") json.promote = false;
+      else if (serving) json.gate = { require: serving.value };
       return { method: "POST", path: `/models/${form.dataset.model}/retrain`, json };
     },
   },
+  monitor: {
+    request(form) {
+      const { hours, window_days, retrain, require, promote } = form.elements;
+      // What the form does not show, such as a gate's bounds, is kept.
+      const { gate, every_seconds } = JSON.parse(form.dataset.settings);
+      const kept = Object.fromEntries(Object.entries(gate).filter(([, value]) => value !== null));
+      const json = {
+        every_seconds: hours.value === hours.defaultValue ? every_seconds : 3600 * givenNumber(hours),
+        window_days: givenNumber(window_days),
+        retrain: retrain.value,
+        gate: { ...kept, require: require.value, promote: promote.checked },
+      };
+      return { method: "PUT", path: `/models/${form.dataset.name}/monitor`, json };
+    },
+    done: (monitor) => openWithNotice(null, `The monitor of ${monitor.name} is set.`),
+  },
+  runMonitor: {
+    request: (form) => ({ method: "POST", path: `/models/${form.dataset.name}/monitor/run` }),
+  },
+  remove: {
+    request: (form) => ({ method: "DELETE", path: form.dataset.path }),
+    done: (_, form) => openWithNotice(form.dataset.then, form.dataset.done),
+  },
 };
 
-// Return a field's text, or undefined if the field is empty or absent, so that JSON leaves it out.
-function given(field) {
-  return (field?.required ? filled(field) : field)?.value.trim() || undefined;
+function upload(form, name) {
+  return { method: "POST", path: withQuery("/datasets", { name, ...fileOptions(form) }), file: filled(form.elements.file).files[0] };
 }
 
-function filled(field) {
-  if (!field.value) throw new Error(field.validationMessage);
-  return field;
-}
-
-function jsonObject(field, what) {
-  let parsed;
-  try {
-    parsed = JSON.parse(field.value.trim() || "{}");
-  } catch (error) {
-    throw new Error(`${what} is not JSON: ${error.message}`);
+// The API takes a list as one line of CSV, so an item that holds a comma or a quote goes in quotes.
+function fileOptions(form) {
+  const quoted = (item) => (/[",]/.test(item) ? `"${item.replaceAll('"', '""')}"` : item);
+  function option(field) {
+    if (field.required) filled(field);
+    if (field.tagName === "SELECT") return field.value;
+    return field.tagName === "TEXTAREA" && field.value !== field.defaultValue ? lines(field).map(quoted).join(",") : asTyped(field);
   }
-  if (!parsed || typeof parsed !== "object" || Array.isArray(parsed)) throw new Error(`${what} must be a JSON object.`);
-  return parsed;
+  return Object.fromEntries([...form.querySelectorAll(".file-options [name]")].map((field) => [field.name, option(field)]));
+}
+
+function changeOfRule(form, decision) {
+  return { method: "POST", path: `/models/${form.dataset.model}/update`, json: { decision, promote: form.elements.promote?.checked } };
+}
+
+function timeWindow(form) {
+  return { from: given(form.elements.from), before: given(form.elements.before) };
 }
 
 // Names and levels come as JSON, since HTML would change some of their characters.
 function recipe(form) {
-  const { target, algorithm, encoder, group_column, duplicates, more } = form.elements;
+  const { target, algorithm, encoder, group_column, duplicates, time_column, weight_column, positive_class, calibration, more } = form.elements;
   const rest = jsonObject(more, "The rest of the recipe");
   const ticked = new FormData(form).getAll("exclude").map((name) => JSON.parse(name));
   return {
@@ -125,7 +204,11 @@ function recipe(form) {
     algorithm: algorithm.value,
     encoder: (encoder && cell(encoder)) ?? undefined,
     group_column: cell(group_column) ?? undefined,
-    duplicates: duplicates.value || undefined,
+    duplicates: given(duplicates),
+    time_column: cell(time_column) ?? undefined,
+    weight_column: cell(weight_column) ?? undefined,
+    positive_class: given(positive_class),
+    calibration: given(calibration),
     ...rest,
     ...(ticked.length && { exclude: ticked.concat(rest.exclude ?? []) }),
   };
@@ -146,69 +229,3 @@ function gate(form) {
   };
   return Object.keys(checks).length ? checks : undefined;
 }
-
-// Return a field's value. Until the user edits it, that comes from data-cell, since HTML may have changed some characters.
-function asTyped(field) {
-  return field.value === field.defaultValue ? JSON.parse(field.dataset.cell) : field.value;
-}
-
-function cell(field) {
-  if (field.tagName === "SELECT") return JSON.parse(field.value);
-  if (field.value === "") return null;
-  if (field.type === "number") return field.valueAsNumber;
-  return asTyped(field);
-}
-
-function wire(box) {
-  const { request, done, failed, edited } = ACTIONS[box.dataset.action];
-  const form = box.closest("form");
-  const [button, job, alert, command] = ["button", ".job", ".error", ".curl"].map((part) => box.querySelector(`:scope > ${part}`));
-
-  let answered;
-
-  function preview() {
-    let next = null;
-    try {
-      next = request(form);
-    } catch {
-      // There is no request until the form is filled in.
-    }
-    showCurl(command, next);
-    if (answered) edited?.(JSON.stringify(next) !== JSON.stringify(answered));
-  }
-
-  async function act() {
-    alert.hidden = true;
-    button.ariaDisabled = "true";
-    try {
-      const asked = request(form);
-      if (job) location.assign(`/ui${await runJob(job, asked)}`);
-      else done(await send(asked));
-      answered = asked;
-      preview(); // the form may have been edited meanwhile
-    } catch (error) {
-      failed?.();
-      alert.hidden = false;
-      alert.textContent = error.message;
-      if (job?.contains(document.activeElement)) button.focus(); // its Cancel button is gone
-    } finally {
-      button.ariaDisabled = null;
-    }
-  }
-
-  form.addEventListener("input", preview);
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
-    if (event.submitter === button && !button.ariaDisabled) act();
-  });
-  // Enter would press the form's first button, which may be another action's.
-  box.closest("section, form").addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || !event.target.matches("section input")) return;
-    event.preventDefault();
-    form.requestSubmit(button);
-  });
-  button.disabled = false;
-  preview();
-}
-
-document.querySelectorAll("[data-action]").forEach(wire);

@@ -58,13 +58,20 @@ async function runJob(box, request) {
   }
 }
 
+// Run a request's job, after the upload that makes its dataset if it has one.
+async function runJobs(box, { after, ...request }) {
+  // The upload's name may soon mean someone else's version, so its id is used.
+  if (after) request.json = { ...request.json, dataset: (await runJob(box, after)).split("/").pop() };
+  return runJob(box, request);
+}
+
 async function watch(box) {
   const job = await follow(box, box.dataset.job).catch((error) => ({ error: { detail: error.message } }));
   if (!box.classList.contains("listed")) return location.reload();
   // Reloading a list would throw away what is being typed or uploaded beside it.
   const outcome = document.createElement(job.result ? "a" : "span");
   if (job.result) outcome.href = `/ui${job.result}`;
-  outcome.textContent = job.result ? "Done: open it" : (job.error?.detail ?? "Cancelled");
+  outcome.textContent = job.result ? "Done: open it" : inConsoleWords(job.error?.detail ?? "Cancelled", box);
   box.querySelector(".progress").replaceChildren(outcome);
   showCurl(box.querySelector(".curl"), null);
 }

@@ -64,12 +64,19 @@ function showStaleness(isStale) {
   document.querySelector("#stale").hidden = !isStale;
 }
 
+function whyHandedOff(action, posteriors, losses, confidence) {
+  const [likeliest, probability] = Object.entries(posteriors).reduce((best, each) => (each[1] > best[1] ? each : best));
+  if (confidence) return ["The likeliest class, ", isolated(likeliest), `, has ${percent(probability)}, and the rule answers only from ${confidence}.`];
+  const cheapest = Object.keys(posteriors).reduce((best, each) => (losses[each] < losses[best] ? each : best));
+  return [`Handing it off has an expected cost of ${losses[action].toPrecision(3)}. The best answer, `, isolated(cheapest), `, would cost ${losses[cheapest].toPrecision(3)}.`];
+}
+
 function showPrediction(reply) {
   const [{ label, posteriors, expected_loss = {}, explanation, warnings = [] }] = reply.predictions;
   const box = document.querySelector("#prediction");
   const ranked = (figures, order) => Object.entries(figures).sort(([, a], [, b]) => order * (a - b)).slice(0, MOST_CLASSES);
 
-  const messages = [...reply.warnings, ...warnings].map((warning) => warning.message);
+  const messages = [...reply.warnings, ...warnings].map((warning) => inConsoleWords(warning.message, box));
   const unshown = messages.splice(MOST_WARNINGS).length;
   if (unshown) messages.push(`And ${unshown} more.`);
   box.querySelector(".warnings").replaceChildren(...messages.map((message) => element("li", message)));
@@ -85,6 +92,10 @@ function showPrediction(reply) {
     ", and minus for ", isolated(explanation.against), ".",
   );
   box.hidden = false;
+  const isHandedOff = !Object.hasOwn(posteriors, label);
+  box.querySelector("#predicted").hidden = box.querySelector("#rule").hidden = isHandedOff;
+  box.querySelector("#handed-off").hidden = box.querySelector("#why-handed-off").hidden = !isHandedOff;
+  if (isHandedOff) box.querySelector("#why-handed-off").replaceChildren(...whyHandedOff(label, posteriors, expected_loss, box.dataset.confidence));
   box.querySelector(".verdict").replaceChildren(isolated(label));
   box.scrollIntoView({ block: "nearest" });
 }

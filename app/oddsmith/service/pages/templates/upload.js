@@ -1,32 +1,92 @@
-// This script lets the user choose or drop a file. Options belong to one file, so they are cleared when another takes its place.
+// This script lets the user choose or drop a file, and suggests a name for it.
+// A name and options belong to one file, so they are cleared when another takes its place.
+
+// Return a file's size and the Adler-32 of its first MiB, as `datasets/service.py` works them out.
+async function checksum(file) {
+  let [low, high] = [1, 0];
+  for (const byte of new Uint8Array(await file.slice(0, 2 ** 20).arrayBuffer())) {
+    low = (low + byte) % 65521;
+    high = (high + low) % 65521;
+  }
+  return `${file.size}:${high * 65536 + low}`;
+}
+
+// Fill in the form's name from a file's or a dataset's, unless the user has typed one.
+async function suggestName(form, source) {
+  const field = form.elements.name;
+  const { name } = await send({ method: "GET", path: withQuery("/ui/name", { file: source }) });
+  if (field.value && field.value !== field.dataset.suggested) return;
+  field.value = field.dataset.suggested = name + (field.dataset.suffix ?? "");
+}
+
+// Do some work that fills in a form's fields, before its button acts and after any earlier work.
+function prepare(form, work) {
+  const filledIn = () => form.elements.name.dispatchEvent(new Event("input", { bubbles: true }));
+  const failed = (error) => Object.assign(form.querySelector(".action > .error"), { hidden: false, textContent: error.message });
+  PREPARING.set(form, Promise.resolve(PREPARING.get(form)).then(work).then(filledIn, failed));
+}
+
+function wireNameInUse(note) {
+  const field = note.closest("form").elements.name;
+  async function check() {
+    const name = field.value.trim();
+    const found = name && (await send({ method: "GET", path: withQuery("/datasets", { name, limit: 0 }) }).catch(() => null));
+    if (name === field.value.trim()) note.hidden = !found?.total;
+  }
+  field.addEventListener("input", check);
+  check();
+}
+
+function wireScoring(form) {
+  const { file, rows } = form.elements;
+  file.addEventListener("input", () => {
+    if (!file.value) return;
+    rows.value = "";
+    prepare(form, () => suggestName(form, file.files[0].name));
+  });
+  rows.addEventListener("input", () => {
+    file.value = "";
+    if (rows.value) prepare(form, () => suggestName(form, `${rows.value.split("@")[0].replace(/-unscored$/, "")}.csv`));
+  });
+}
 
 function wireDrop(form) {
-  const { file, name } = form.elements;
-  const zone = form.querySelector(".drop");
-  const refusal = form.querySelector("#too-many");
+  const { file } = form.elements;
+  const fields = [...form.querySelectorAll("#chosen [name]")];
+  const [zone, refusal, again, another] = [".drop", "#too-many", "#again", "#another"].map((part) => form.querySelector(part));
   const invitation = zone.querySelector("strong").textContent;
-  let suggested = "";
-  let lastName = file.files[0]?.name;
+  const earlier = fields.map((field) => ({ defaultValue: field.defaultValue, value: field.value, required: field.required, cell: field.dataset.cell }));
+  let lastName;
 
-  function forgetOptions() {
-    for (const field of form.querySelectorAll("#chosen [name]")) {
-      if (field.dataset.cell) [field.defaultValue, field.dataset.cell] = ["", '""'];
-      field.value = "";
-    }
-    suggested = "";
-    form.querySelector("#again")?.remove();
+  function fill(states) {
+    fields.forEach((field, place) => {
+      const { cell, ...state } = states?.[place] ?? { defaultValue: "", value: "", required: false, cell: '""' };
+      Object.assign(field, state).dataset.cell = cell ?? '""';
+    });
     form.querySelector(".action > .error").hidden = true;
   }
 
+  async function take(chosen) {
+    // A file that is chosen again has probably been corrected, after an error.
+    if (chosen.name === lastName) return;
+    const isSame = again !== null && (await checksum(chosen)) === again.dataset.checksum;
+    if (again) [again.hidden, another.hidden] = [true, isSame];
+    if (lastName !== undefined || !isSame) fill(isSame ? earlier : null);
+    lastName = chosen.name;
+    if (!isSame) await suggestName(form, chosen.name);
+  }
+
+  another?.querySelector("button").addEventListener("click", () => {
+    another.hidden = true;
+    prepare(form, () => fill(earlier));
+  });
   file.addEventListener("input", () => {
     const [chosen] = file.files;
     refusal.hidden = true;
     zone.querySelector("strong").replaceChildren(chosen ? isolated(chosen.name) : invitation);
     form.querySelector("#chosen").hidden = !chosen;
     if (!chosen) return;
-    if (lastName !== undefined && chosen.name !== lastName) forgetOptions();
-    lastName = chosen.name;
-    if (name.value === suggested) name.value = suggested = nameFor(chosen.name);
+    prepare(form, () => take(chosen));
     form.querySelector(".action button").focus();
   });
   // Accept a drop anywhere on the page. Otherwise the browser would open a file that misses the box.
@@ -46,10 +106,6 @@ function wireDrop(form) {
   }
 }
 
-function nameFor(fileName) {
-  const stem = fileName.replace(/(\.\w+)?(\.gz)?$/i, "").normalize("NFKD").replace(/\p{M}/gu, "");
-  const name = stem.replace(/[^\w.-]+/g, "-").replace(/^[._-]+|-+$/g, "").slice(0, 60);
-  return /^(import$|(ds|mod|ev|job)_)/.test(name) ? `data-${name}` : name;
-}
-
 document.querySelectorAll("#upload").forEach(wireDrop);
+document.querySelectorAll(".name-in-use").forEach(wireNameInUse);
+document.querySelectorAll("form:has([data-action=score])").forEach(wireScoring);
