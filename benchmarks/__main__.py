@@ -1,4 +1,4 @@
-"""Measures Oddsmith beside its peers, in one run, and prints the table of docs/performance.md."""
+"""Measures Oddsmith beside its peers, in one run, and prints the figures of docs/reference/performance.md."""
 
 import argparse
 import tempfile

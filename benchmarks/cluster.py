@@ -1,4 +1,4 @@
-"""What each process spends on a job that runs on Dask: the table of docs/cluster.md.
+"""What each process spends on a job that runs on Dask: a table of docs/reference/performance.md.
 
 It needs Linux, and TEST_POSTGRES_URL naming a Postgres server on this machine. Each job runs on two sizes
 of table, and the difference between them leaves out what does not grow with the rows.

@@ -1,4 +1,4 @@
-"""How often a drift check raises an alarm, by simulation. It prints the tables of docs/drift.md.
+"""How often a drift check raises an alarm, by simulation, for docs/reference/performance.md.
 
     python -m benchmarks.drift [unchanged] [changed] [topics] [--tickets FILE]
 

@@ -1,4 +1,4 @@
-"""Replay a dated table month by month, with outcomes a month late. It prints the table of docs/monitor.md.
+"""Replay a dated table month by month, with outcomes a month late, for docs/reference/performance.md.
 
     python -m benchmarks.replay [FILE --target COLUMN --date COLUMN --id COLUMN] [--first-months N]
 
