@@ -58,8 +58,8 @@ def train(
     progress(0.05)
     classifier, examples = fit_task(task, task.encode_texts(stage(progress, 0.05, 0.9)), start)
     classifier = replace(classifier, features=with_vectors_measured(classifier.features, examples))
-    row_count = int(np.count_nonzero(task.labels >= 0))
-    classifier = replace(classifier, row_count=row_count, fit_report=_fit_report(classifier, examples))
+    report = _fit_report(classifier, examples)
+    classifier = replace(classifier, row_count=task.labelled_count, fit_report=report)
     is_checked = task.recipe.compares_candidates or task.recipe.is_calibrated or not classifier.used_columns
     if check_signal and not is_checked and lacks_signal(task, classifier):
         warnings.append(NO_SIGNAL)

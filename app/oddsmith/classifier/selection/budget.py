@@ -7,8 +7,6 @@ or three.
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from oddsmith.classifier.learners.logistic import LogisticRegression
 from oddsmith.classifier.learners.pilot import sample_size
 from oddsmith.classifier.recipe.recipe import Recipe
@@ -60,7 +58,7 @@ class Budget:
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        self.rows = int(np.count_nonzero(task.labels >= 0))
+        self.rows = task.labelled_count
         plain = completed(Recipe(target=task.recipe.target), task.feature_columns, "logistic_regression")
         self.total = max(_LEAST_BUDGET, _PLAIN_FITS * self.work(task.resolve(plain), self.rows))
         self.shared = Allowance(self.total)

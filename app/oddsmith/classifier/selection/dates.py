@@ -37,7 +37,7 @@ def with_helpful_dates(task: Task, learner: type[Learner]) -> tuple[Task, list[D
     if not task.dates:
         return task, []
     rows = balanced_sample(task.labels, min(_MOST_ROWS, _MOST_SCORES // len(task.classes)))
-    in_table = rows if task.rows is None else task.rows[rows]
+    in_table = task.table_rows[rows]
     times = {column.name: read_numbers(task.table, column)[in_table] for column in task.dates}
     outcomes = {name for name, own in times.items() if _is_outcome(own, task.labels[rows])}
     times = {name: own for name, own in times.items() if name not in outcomes}
@@ -71,10 +71,10 @@ def _scores_without_dates(task: Task, rows: Ints, learner: type[Learner]) -> Out
     The scores' weights count independent observations.
     """
     unit = observation_weight_of(replace(task, feature_columns=(*task.feature_columns, *task.dates)))
-    sample = task.only(np.isin(np.arange(len(task.labels)), rows)).compacted()
+    sample = task.take(rows)
     if len(rows) < len(task.labels):  # The search must keep the columns that it reads in memory.
         sample = replace(sample, readings={})
-    labels = sample.labels if sample.weights is None else np.where(sample.weights > 0, sample.labels, -1)
+    labels = sample.labels_with_weight
     if np.count_nonzero(labels >= 0) < _FEWEST_ROWS or count_units(labels, sample.groups) < _FOLDS:
         return None
     recipe = recipe_for(sample, learner, plainest(sample, learner)).changed(smooth=[], interactions=[])

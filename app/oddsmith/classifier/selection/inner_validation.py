@@ -31,7 +31,7 @@ _SEARCH_TOLERANCE = 1e-4
 
 def inner_folds(task: Task, repeats: int = 1, most_splits: int = INNER_FOLDS) -> list[Folds]:
     """Return each repeat's splits, which obey the task's groups and order. Too few rows give no repeats."""
-    scores = int(np.count_nonzero(task.labels >= 0)) * len(task.classes)
+    scores = task.labelled_count * len(task.classes)
     needed = min(math.ceil(INNER_FOLDS * _ENOUGH_SCORES / scores), most_splits)
     return [folds.select(folds.splits[-needed:]) for folds in _all_folds(task, repeats)]
 
@@ -40,7 +40,7 @@ def _all_folds(task: Task, repeats: int) -> list[Folds]:
     if task.count_shares is not None:
         _, ids = np.unique(task.count_shares.folds[task.labels >= 0], return_inverse=True)
         return resampling.predefined(task.labels, ids) if ids.any() else []
-    labels = task.labels if task.weights is None else np.where(task.weights > 0, task.labels, -1)
+    labels = task.labels_with_weight
     units = resampling.count_units(labels, task.groups, task.times)
     if units < 2:
         return []

@@ -27,9 +27,7 @@ def lacks_signal(task: Task, classifier: Classifier) -> bool:
     if classifier.row_count < _FEWEST_ROWS or _fits_beyond_chance(classifier):
         return False
     task = with_counts_divided(with_duplicates_together(task), INNER_FOLDS)
-    is_sampled = np.zeros(len(task.labels), bool)
-    is_sampled[balanced_sample(task.labels, _SAMPLED_ROWS + _SAMPLED_OF_A_CLASS * len(task.classes))] = True
-    sample = task.only(is_sampled).compacted()
+    sample = task.take(balanced_sample(task.labels, _SAMPLED_ROWS + _SAMPLED_OF_A_CLASS * len(task.classes)))
     if _has_signal(sample, classifier, inner_folds(sample, most_splits=1), _BEYOND_DOUBT):
         return False
     return _has_signal(task, classifier, inner_folds(task), 1) is False

@@ -60,7 +60,7 @@ class Tuner:
         self.task, self.budget = _sample_of(task), Budget(task)
         self.trials, self.skipped = Trials(), list[Skipped]()
         self._progress, self._spent = progress, 0.0
-        rows, columns = int(np.count_nonzero(self.task.labels >= 0)), task.feature_columns
+        rows, columns = self.task.labelled_count, task.feature_columns
         has_text = bool(task.texts.keys() - task.optional)
         self._is_costly = has_text or rows * mean_row_width(columns) * (len(task.classes) - 1) > _CHEAP_CELLS
         self._is_unscaled = any(column.type == "sparse" for column in columns)
@@ -225,12 +225,12 @@ def _sample_of(task: Task) -> Task:
 
     If its weights count observations, each row's count is divided among the inner folds.
     """
-    if np.count_nonzero(task.labels >= 0) > MOST_ROWS:
+    if task.labelled_count > MOST_ROWS:
         everything = replace(Folds.all_training(task.labels), ordered=task.recipe.ordered)
         sample = subsample_training(everything, everything.splits[0], task.labels, MOST_ROWS, 0, task.times)
         task = task.only(sample.ids == 0)
     task = with_counts_divided(task, INNER_FOLDS)
-    return task.compacted() if 2 * np.count_nonzero(task.labels >= 0) < len(task.labels) else task
+    return task.take(np.flatnonzero(task.labels >= 0)) if 2 * task.labelled_count < len(task.labels) else task
 
 
 def _regularised(spec: ModelSpec, regularisation: Regularisation) -> ModelSpec:

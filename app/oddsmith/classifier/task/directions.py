@@ -54,7 +54,7 @@ def _opposed_columns(task: Task) -> list[str]:
     """
     directions, are_counts = task.recipe.monotone or {}, is_table_of_counts(task)
     rows = balanced_sample(task.labels, _SAMPLE_ROWS)
-    sample = replace(task.only(np.isin(np.arange(len(task.labels)), rows)).compacted(), readings={})
+    sample = replace(task.take(rows), readings={})
     plain = Recipe(target=task.recipe.target, positive_class=task.recipe.positive_class, monotone=directions)
     columns = [
         each for each in task.feature_columns if type_of(each).is_numeric or each.name not in task.texts

@@ -95,7 +95,7 @@ def _may_have_copies(task: Task, columns: Sequence[Column]) -> bool:
     """
     rows, varied = len(task.labels), _most_varied(columns, len(task.labels))
     size = math.ceil(math.sqrt(2 * _EXPECTED_PAIRS * rows / LEAST_DEPENDENT_SHARE))
-    if 2 * size > np.count_nonzero(task.labels >= 0):
+    if 2 * size > task.labelled_count:
         return True
     sample = np.sort(np.random.default_rng(0).choice(np.flatnonzero(task.labels >= 0), size, replace=False))
 

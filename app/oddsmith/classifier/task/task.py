@@ -117,6 +117,20 @@ class Task:
     readings: dict[str, tuple[Reader, Partitions[Any]]] = field(default_factory=dict)
     """`readings` caches each fitted reader and its data, by the reader's key."""
 
+    @property
+    def labelled_count(self) -> int:
+        return int(np.count_nonzero(self.labels >= 0))
+
+    @property
+    def labels_with_weight(self) -> Ints:
+        """These are the labels, with -1 for a row of weight 0 too."""
+        return self.labels if self.weights is None else np.where(self.weights > 0, self.labels, -1)
+
+    @property
+    def table_rows(self) -> Ints:
+        """`table_rows` has the table's number for each of the task's rows."""
+        return np.arange(len(self.labels)) if self.rows is None else self.rows
+
     @cached_property
     def observations(self) -> Floats:
         """`observations` counts the independent observations that each row stands for."""
@@ -134,14 +148,14 @@ class Task:
         """Return a copy of the task in which only the marked rows keep their labels."""
         return replace(self, labels=np.where(rows, self.labels, -1).astype(self.labels.dtype))
 
-    def compacted(self) -> Self:
-        """Drop the rows that have no label, so that no pass over the data pays for them."""
-        kept, shares = np.flatnonzero(self.labels >= 0), self.count_shares
+    def take(self, rows: Ints) -> Self:
+        """Return a task of only these ascending rows, so that no pass over the data pays for the others."""
+        shares = self.count_shares
         return replace(
             self,
-            rows=kept if self.rows is None else self.rows[kept],
-            count_shares=shares and replace(shares, folds=shares.folds[kept]),
-            **{name: own[kept] for name in _BY_ROW if (own := getattr(self, name)) is not None},
+            rows=rows if self.rows is None else self.rows[rows],
+            count_shares=shares and replace(shares, folds=shares.folds[rows]),
+            **{name: own[rows] for name in _BY_ROW if (own := getattr(self, name)) is not None},
         )
 
     @cached_property
@@ -242,8 +256,9 @@ class Task:
             names = text.encode(text.reader.using(self.table.encoders).from_rows(rows))
         if pool:
             pool.embed(text, self._read_table([text.term])[1], sizes)
-        table_rows = np.arange(sum(sizes)) if self.rows is None else self.rows
-        return SemiSupervisedSet(**vars(training), text=place, names=names, pool=pool, table_rows=table_rows)
+        return SemiSupervisedSet(
+            **vars(training), text=place, names=names, pool=pool, table_rows=self.table_rows
+        )
 
     def classifier(self, model: AdditiveModel, recipe: Recipe) -> Classifier:
         """Give a fitted model its recipe, its target and the names of its classes."""

@@ -147,8 +147,8 @@ def _outer_splits(task: Task, asked: Recipe, resampling: Resampling) -> _OuterSp
             raise
         raise InvalidInputError(error.code, error.detail + _how_to_ungroup(asked, recipe)) from None
     if groups is not None and task.subjects is None:
-        rows_in_all = np.count_nonzero(task.labels >= 0)
-        groups = groups if count_units(task.labels, groups) < _INDEPENDENT_SHARE * rows_in_all else None
+        has_many_copies = count_units(task.labels, groups) < _INDEPENDENT_SHARE * task.labelled_count
+        groups = groups if has_many_copies else None
     return _OuterSplits(task, recipe, resampling, repeats, groups)
 
 
@@ -223,9 +223,7 @@ def _must_pool(outcomes: Outcomes, splits: _OuterSplits) -> bool:
 def _stratified_outcomes(task: Task, counts: SharedCounts | None, *, weighted: bool) -> Outcomes:
     """Cross-validate on up to ten stratified folds, for an unbiased AUC. A large table is sampled."""
     if counts is None and len(task.labels) > _ROWS_THAT_SHOW_A_BIAS:
-        is_sampled = np.zeros(len(task.labels), bool)
-        is_sampled[balanced_sample(task.labels, _ROWS_THAT_SHOW_A_BIAS)] = True
-        task = task.only(is_sampled).compacted()
+        task = task.take(balanced_sample(task.labels, _ROWS_THAT_SHOW_A_BIAS))
     labels = task.labels if counts is None else counts.labels
     (folds,) = k_fold(labels, task.groups, int(np.clip(count_units(labels, task.groups) // 4, 2, 10)))
     if counts is not None:
