@@ -9,7 +9,7 @@ from oddsmith.classifier import training
 from oddsmith.classifier.persistence.document import from_document, to_document
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.selection import budget
-from oddsmith.classifier.task.frequency_tables import is_table_of_counts
+from oddsmith.classifier.task.frequency_tables import is_table_of_counts, with_counts_divided
 from oddsmith.classifier.task.task import open_task
 from tests.classifier.tables import LR, NB, codes, cross_validate, posteriors, table, train
 
@@ -215,6 +215,17 @@ def test_a_table_of_counts_gives_its_shares(recipe, scale):
     shares = [yes / (no + yes) for no, yes in CELLS.values()]
     assert posteriors(model, {"level": list(CELLS)})[:, 1] == approx(shares, abs=0.05)
     assert model.row_count == 12
+
+
+@pytest.mark.parametrize("first", [COUNTS.assign(level=COUNTS.level + "x"), COUNTS.assign(level="x")])
+def test_a_sample_of_a_table_of_counts_divides_its_own_rows(first):
+    frame = pd.concat([first, COUNTS], ignore_index=True)
+    sampled = np.arange(len(first), len(frame))
+    sample = open_task(table(frame), Recipe(target="y", weight_column="n")).take(sampled)
+    divided = with_counts_divided(sample, 5)
+    assert divided.count_shares is not None
+    by_row = np.bincount(divided.table_rows, divided.weights, len(frame))
+    assert by_row == approx([0] * len(first) + COUNTS.n.tolist())
 
 
 def test_counts_in_which_each_level_has_one_class():

@@ -24,20 +24,28 @@ _LEAST_OBSERVATION = 1e-3
 
 
 def observation_weight(
-    table: Table, labels: Ints, weights: Floats, features: Sequence[Column], ignored: Collection[str]
+    table: Table,
+    labels: Ints,
+    weights: Floats,
+    features: Sequence[Column],
+    ignored: Collection[str],
+    table_rows: Ints | None = None,
 ) -> float | None:
     """Return the weight of one observation if the rows are the cells of a table of counts, and else None.
 
     In such a table no combination of values and class occurs twice. Also, either most of the weight is in
     combinations that occur under several classes, or the weights are whole and most combinations occur.
-    `ignored` names the target and the column of weights.
+    `ignored` names the target and the column of weights. If the labels and weights are those of a sample,
+    `table_rows` has its rows' numbers in the table.
     """
     rows, unit = np.flatnonzero(labels >= 0), _one_observation(weights)
     if weights[rows].max(initial=0) < 2 * unit:
         return None
     weights, classes, margins = weights[rows], int(labels.max()) + 1, _margins(table, features, ignored)
     hashes = hash_table(table, margins, {column.name: column for column in margins})
-    distinct, patterns = np.unique(hashes[rows], return_inverse=True)
+    distinct, patterns = np.unique(
+        hashes[rows if table_rows is None else table_rows[rows]], return_inverse=True
+    )
     cells = np.unique(patterns * classes + labels[rows])
     if len(cells) < len(rows):
         return None
@@ -51,7 +59,7 @@ def observation_weight_of(task: Task) -> float | None:
     if task.weight is None or task.weights is None or task.recipe.half_life:
         return None
     ignored = {task.target.name, task.weight.name}
-    return observation_weight(task.table, task.labels, task.weights, task.feature_columns, ignored)
+    return observation_weight(task.table, task.labels, task.weights, task.feature_columns, ignored, task.rows)
 
 
 def is_table_of_counts(task: Task) -> bool:
@@ -84,7 +92,6 @@ def with_counts_divided(task: Task, folds: int) -> Task:
         return task
     assert task.weights is not None
     rows, fold_ids, counts = resampling.divide_counts(task.labels, task.weights / unit, folds)
-    labels = np.where(fold_ids < 0, -1, task.labels[rows]).astype(task.labels.dtype)
-    return replace(
-        task, labels=labels, weights=counts * unit, rows=rows, count_shares=CountShares(fold_ids, unit)
-    )
+    divided = task.take(rows)
+    labels = np.where(fold_ids < 0, -1, divided.labels).astype(task.labels.dtype)
+    return replace(divided, labels=labels, weights=counts * unit, count_shares=CountShares(fold_ids, unit))

@@ -149,7 +149,7 @@ class Task:
         return replace(self, labels=np.where(rows, self.labels, -1).astype(self.labels.dtype))
 
     def take(self, rows: Ints) -> Self:
-        """Return a task of only these ascending rows, so that no pass over the data pays for the others."""
+        """Return a task of these ascending rows, which may repeat. No pass over it pays for the others."""
         shares = self.count_shares
         return replace(
             self,
