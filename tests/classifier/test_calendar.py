@@ -15,7 +15,7 @@ from oddsmith.classifier.inspection.effects import partial_effects
 from oddsmith.classifier.learners.logistic import LogisticRegression
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.selection.dates import with_helpful_dates
-from oddsmith.classifier.task.task import open_task
+from oddsmith.classifier.task.opening import open_task
 from oddsmith.engine.cycles import CYCLES
 from oddsmith.engine.progress import no_progress
 from oddsmith.errors import InvalidInputError
@@ -130,7 +130,7 @@ def chosen_parts(frame, **recipe):
     task = open_task(table(frame), Recipe(target="y", **recipe))
     task, warnings = with_helpful_dates(task, LogisticRegression)
     kept = {name: family.cycles for name, family in (task.recipe.families or {}).items()}
-    assert {each.column for each in warnings} == {each.name for each in task.dates} - kept.keys()
+    assert {each.column for each in warnings} == {each.name for each in task.candidate_dates} - kept.keys()
     return kept
 
 

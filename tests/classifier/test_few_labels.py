@@ -15,7 +15,7 @@ from oddsmith.classifier.inspection.effects import partial_effects
 from oddsmith.classifier.learners import semi_supervised
 from oddsmith.classifier.persistence.document import from_document, to_document
 from oddsmith.classifier.recipe.recipe import Recipe
-from oddsmith.classifier.task import task, unlabelled
+from oddsmith.classifier.task import unlabelled
 from oddsmith.engine.progress import no_progress
 from oddsmith.errors import InvalidInputError
 from tests.classifier.tables import LR, NB, Synonyms, cross_validate, held_out, posteriors, table, train
@@ -199,7 +199,7 @@ def test_copies_and_blanks_in_the_pool_change_nothing():
 def test_with_no_pool_or_enough_labels_the_model_is_plain_and_says_so(monkeypatch):
     frame = tickets(12, 12)
     assert codes(train(frame, LR, **VECTORS, **POOL)) == ["unlabelled_unused"]
-    monkeypatch.setattr(task, "MOST_LABELLED_ROWS", 11)
+    monkeypatch.setattr(unlabelled, "MOST_LABELLED_ROWS", 11)
     model = train(tickets(), LR, **VECTORS, **POOL, class_names=True)
     assert (model.recipe.class_names, model.recipe.unlabelled) == (False, "ignore")
     assert codes(model) == ["missing_target", "enough_labels"]

@@ -11,7 +11,7 @@ from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.retraining import retrain
 from oddsmith.classifier.selection.inner_validation import inner_folds
 from oddsmith.classifier.task.duplicates import with_duplicates_together
-from oddsmith.classifier.task.task import open_task
+from oddsmith.classifier.task.opening import open_task
 from oddsmith.classifier.updating import update
 from oddsmith.classifier.validation import cross_validation
 from oddsmith.errors import InvalidInputError

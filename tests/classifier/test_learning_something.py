@@ -10,7 +10,7 @@ from oddsmith.classifier.persistence.document import from_document, to_document
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.selection import budget
 from oddsmith.classifier.task.frequency_tables import is_table_of_counts, with_counts_divided
-from oddsmith.classifier.task.task import open_task
+from oddsmith.classifier.task.opening import open_task
 from tests.classifier.tables import LR, NB, codes, cross_validate, posteriors, table, train
 
 pytestmark = pytest.mark.slow

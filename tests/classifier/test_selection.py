@@ -9,7 +9,7 @@ from oddsmith.classifier import training
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.selection import budget
 from oddsmith.classifier.selection.inner_validation import inner_folds
-from oddsmith.classifier.task.task import open_task
+from oddsmith.classifier.task.opening import open_task
 from tests.classifier.tables import LR, NB, codes, cross_validate, held_out, mixed, posteriors, table, train
 
 FRAME = mixed(rows=120, classes=2)[["size", "visits", "kind", "y"]]

@@ -13,9 +13,10 @@ from oddsmith.classifier.recipe.rules import Decision, find_label
 from oddsmith.classifier.selection.out_of_fold import OutOfFold
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.duplicates import with_duplicates_together
+from oddsmith.classifier.task.opening import open_task
 from oddsmith.classifier.task.recency import oldest_first, with_recency
 from oddsmith.classifier.task.targets import read_labels
-from oddsmith.classifier.task.task import Task, open_task
+from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.training import fit_task, train
 from oddsmith.classifier.updating import PRIORS_LAPSED
 from oddsmith.engine.arrays import Bools

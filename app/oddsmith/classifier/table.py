@@ -1,6 +1,7 @@
 """A `Table` is what a classifier needs of a stored dataset. The functions here find and sample its cells."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -33,6 +34,35 @@ class Table(HasColumns, Protocol):
 
     def read(self, names: Sequence[str]) -> Partitions[pa.RecordBatch]:
         """Read these columns, in this order, one partition at a time."""
+
+
+@dataclass(frozen=True)
+class TableView:
+    """A TableView shows a table with other columns, other cells or other partitions."""
+
+    table: Table
+    columns: Sequence[Column]
+    partition_sizes: Sequence[int]
+    reading: Callable[[Sequence[str]], Partitions[pa.RecordBatch]]
+
+    @property
+    def encoders(self) -> EncoderSource:
+        return self.table.encoders
+
+    def read(self, names: Sequence[str]) -> Partitions[pa.RecordBatch]:
+        return self.reading(names)
+
+
+def blank_outside(table: Table, kept: Bools) -> Table:
+    """View a table with every cell missing, except in the marked rows."""
+    marks = np.split(kept, np.cumsum(table.partition_sizes)[:-1])
+    return TableView(
+        table, table.columns, table.partition_sizes, lambda names: table.read(names).map(_blanked, marks)
+    )
+
+
+def _blanked(batch: pa.RecordBatch, kept: Bools) -> pa.RecordBatch:
+    return batch.take(pa.array(np.arange(len(kept)), mask=~kept))
 
 
 def find_column(table: HasColumns, name: str, field: str) -> Column:

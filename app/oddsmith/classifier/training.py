@@ -19,8 +19,10 @@ from oddsmith.classifier.selection.signal import lacks_signal
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.directions import check_directions
 from oddsmith.classifier.task.duplicates import with_duplicates_together
+from oddsmith.classifier.task.opening import open_task
 from oddsmith.classifier.task.recency import with_recency
-from oddsmith.classifier.task.task import Task, open_task
+from oddsmith.classifier.task.task import Task
+from oddsmith.classifier.task.unlabelled import unlabelled_warnings
 from oddsmith.classifier.terms.base import VocabularyFeature
 from oddsmith.classifier.terms.embedding import cut_warnings
 from oddsmith.classifier.terms.sets import with_unused_dropped
@@ -64,9 +66,8 @@ def train(
     if check_signal and not is_checked and lacks_signal(task, classifier):
         warnings.append(NO_SIGNAL)
     warnings += [*classifier.warnings, *leaking_columns(task), *groups_across_inner_folds(task)]
-    return replace(
-        _without_unused_vocabulary(classifier), warnings=[*task.warnings_under(classifier.recipe), *warnings]
-    )
+    warnings = [*unlabelled_warnings(task, classifier.recipe), *task.warnings, *warnings]
+    return replace(_without_unused_vocabulary(classifier), warnings=warnings)
 
 
 def fit_task(

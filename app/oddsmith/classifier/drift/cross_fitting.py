@@ -22,7 +22,8 @@ from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.duplicates import with_duplicates_together
 from oddsmith.classifier.task.frequency_tables import is_table_of_counts
 from oddsmith.classifier.task.hashing import hash_table
-from oddsmith.classifier.task.task import Task, open_task
+from oddsmith.classifier.task.opening import open_task
+from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.terms.sets import total_width
 from oddsmith.classifier.validation.held_out import fit_splits
 from oddsmith.engine.arrays import Bools, Ints

@@ -1,8 +1,8 @@
 """This module renames, reshapes and fills in the columns of headerless and sparse files, to fit a model."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from operator import getitem
@@ -10,31 +10,13 @@ from operator import getitem
 import pyarrow as pa
 
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.table import Table
-from oddsmith.embedding.source import EncoderSource
+from oddsmith.classifier.table import Table, TableView
 from oddsmith.engine.partitions import Partitions
 from oddsmith.tabular.column_types.sparse import FEATURES
 from oddsmith.tabular.reshaping import Reshaping
 from oddsmith.tabular.schema import Column, Place
 
 _UNNAMED = re.compile(r"column_([1-9][0-9]{0,8})")
-
-
-@dataclass(frozen=True)
-class _View:
-    """A view shows a table with other columns or other partitions."""
-
-    table: Table
-    columns: Sequence[Column]
-    partition_sizes: Sequence[int]
-    reading: Callable[[Sequence[str]], Partitions[pa.RecordBatch]]
-
-    @property
-    def encoders(self) -> EncoderSource:
-        return self.table.encoders
-
-    def read(self, names: Sequence[str]) -> Partitions[pa.RecordBatch]:
-        return self.reading(names)
 
 
 def _renamed(table: Table, columns: Sequence[Column], sources: dict[str, str]) -> Table:
@@ -44,7 +26,7 @@ def _renamed(table: Table, columns: Sequence[Column], sources: dict[str, str]) -
         stored = {name: sources[name] for name in names if name in sources}
         return table.read(list(stored.values())).map(partial(_completed, names, list(stored)))
 
-    return _View(table, columns, table.partition_sizes, read)
+    return TableView(table, columns, table.partition_sizes, read)
 
 
 def _completed(names: Sequence[str], present: Sequence[str], batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -55,9 +37,8 @@ def _completed(names: Sequence[str], present: Sequence[str], batch: pa.RecordBat
 def aligned(table: Table, classifier: Classifier, *, needs_target: bool) -> Table:
     """Return the table with its columns under the classifier's names. Aligning it again changes nothing."""
     own = [*classifier.columns.values(), classifier.target]
-    return _by_place(
-        _with_absent_indices(_reshaped(table, classifier), own), own, own if needs_target else own[:-1]
-    )
+    table = _with_absent_indices(_reshaped(table, classifier), own)
+    return _by_place(table, own, own if needs_target else own[:-1])
 
 
 def _reshaping(table: Table, classifier: Classifier) -> Reshaping | None:
@@ -68,27 +49,30 @@ def _reshaping(table: Table, classifier: Classifier) -> Reshaping | None:
 
 def in_pieces(table: Table, classifier: Classifier) -> Table:
     """Return the table in the partitions that `aligned` gives it. One that is made dense gets small ones."""
-    if (reshaping := _reshaping(table, classifier)) is None:
-        return table
+    reshaping = _reshaping(table, classifier)
+    return table if reshaping is None else _cut(table, reshaping)
+
+
+def _cut(table: Table, reshaping: Reshaping) -> Table:
     pieces = [(at, rows) for at, size in enumerate(table.partition_sizes) for rows in reshaping.pieces(size)]
 
     def read(names: Sequence[str]) -> Partitions[pa.RecordBatch]:
         return table.read(names).select([at for at, _ in pieces]).map(getitem, [rows for _, rows in pieces])
 
-    return _View(table, table.columns, [rows.stop - rows.start for _, rows in pieces], read)
+    return TableView(table, table.columns, [rows.stop - rows.start for _, rows in pieces], read)
 
 
 def _reshaped(whole: Table, classifier: Classifier) -> Table:
     """Give a table's sparse data the shape that the classifier's have: one column, or one for each name."""
     if (reshaping := _reshaping(whole, classifier)) is None:
         return whole
-    table = in_pieces(whole, classifier)
+    table = _cut(whole, reshaping)
     first_rows = [0, *accumulate(table.partition_sizes)][:-1]
 
     def read(names: Sequence[str]) -> Partitions[pa.RecordBatch]:
         return table.read(reshaping.sources(names)).map(partial(reshaping.apply, names), first_rows)
 
-    return _View(table, reshaping.columns, table.partition_sizes, read)
+    return TableView(table, reshaping.columns, table.partition_sizes, read)
 
 
 def _with_absent_indices(table: Table, own: Sequence[Column]) -> Table:

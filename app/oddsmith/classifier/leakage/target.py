@@ -36,7 +36,7 @@ def leaking_columns(task: Task) -> list[DataWarning]:
     rows = _sample(task)
     if len(rows) < max(_FEWEST_ROWS, 5 * len(task.classes)):
         return []
-    labels, columns = task.labels[rows], (*task.feature_columns, *task.dates)
+    labels, columns = task.labels[rows], (*task.feature_columns, *task.candidate_dates)
     sample = cells_in_rows(task.table, [column.name for column in columns], rows)
     leaks = (_leak(task, column, sample[column.name], labels) for column in columns)
     return list(islice(filter(None, leaks), _MOST_LEAKS_NAMED))
@@ -46,7 +46,7 @@ def _leak(task: Task, column: Column, cells: pa.Array, labels: Ints) -> DataWarn
     values = cell_keys(cells, column, column)
     keys = np.nan_to_num(values, nan=-np.inf)
     allowed = _LEAKING_ERRORS * (len(labels) - np.bincount(labels).max())
-    family, is_only_tried = (task.recipe.families or {}).get(column.name), column in task.dates
+    family, is_only_tried = (task.recipe.families or {}).get(column.name), column in task.candidate_dates
     # In a table that is sorted by class the month gives it away too, but `auto` would not keep that month.
     cycles = (
         (WEEKDAY, HOUR) if is_only_tried else [CYCLES[each] for each in (family.cycles if family else ())]

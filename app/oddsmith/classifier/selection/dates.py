@@ -33,19 +33,19 @@ _OUTCOME_RATIO, _FEWEST_EXPECTED = 3, 10
 
 
 def with_helpful_dates(task: Task, learner: type[Learner]) -> tuple[Task, list[DataWarning]]:
-    """Make features of those of the task's `dates` that help, and warn of the others."""
-    if not task.dates:
+    """Make features of those of the task's candidate dates that help, and warn of the others."""
+    if not task.candidate_dates:
         return task, []
     rows = balanced_sample(task.labels, min(_MOST_ROWS, _MOST_SCORES // len(task.classes)))
     in_table = task.table_rows[rows]
-    times = {column.name: read_numbers(task.table, column)[in_table] for column in task.dates}
+    times = {column.name: read_numbers(task.table, column)[in_table] for column in task.candidate_dates}
     outcomes = {name for name, own in times.items() if _is_outcome(own, task.labels[rows])}
     times = {name: own for name, own in times.items() if name not in outcomes}
     scores = _scores_without_dates(task, rows, learner) if times else None
     parts = {} if scores is None else _helpful_parts(scores, times)
     warnings = [
         left_out_warning(name, "outcome date" if name in outcomes else "idle date")
-        for name in (column.name for column in task.dates)
+        for name in (column.name for column in task.candidate_dates)
         if name not in parts and name != task.recipe.time_column
     ]
     families = {name: CalendarFamily(parts=own) for name, own in parts.items()}
@@ -70,7 +70,9 @@ def _scores_without_dates(task: Task, rows: Ints, learner: type[Learner]) -> Out
 
     The scores' weights count independent observations.
     """
-    unit = observation_weight_of(replace(task, feature_columns=(*task.feature_columns, *task.dates)))
+    unit = observation_weight_of(
+        replace(task, feature_columns=(*task.feature_columns, *task.candidate_dates))
+    )
     sample = task.take(rows)
     if len(rows) < len(task.labels):  # The search must keep the columns that it reads in memory.
         sample = replace(sample, readings={})

@@ -171,7 +171,7 @@ def embedded(task: Task, *, beside_words: bool) -> Representation | None:
 CLASS_NAMES = Representation("class names", fields={"class_names": True}, is_of_text=True)
 
 
-def with_pool(task: Task) -> Representation:
+def unlabelled_rows(task: Task) -> Representation:
     """Return the representation that learns from the unlabelled rows, with a penalty that suits them."""
     rows = len(task.pool.rows) if task.pool else 0
     return Representation(f"{rows:,} unlabelled rows", regularisation=0.03, fields={"unlabelled": "learn"})
@@ -251,7 +251,7 @@ def with_characters(words: Representation, learner: type[Learner]) -> Representa
 def _proposer(task: Task, column: Column) -> _Proposer:
     if column.type == "text":
         return _as_text
-    return _as_ids if column.name in task.optional else _as_levels
+    return _as_ids if column.name in task.id_like_texts else _as_levels
 
 
 def _as_text(task: Task, names: list[str], learner: type[Learner]) -> Iterator[Representation]:

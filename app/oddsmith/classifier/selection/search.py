@@ -26,8 +26,8 @@ from oddsmith.classifier.selection.representations import (
     flexible,
     plainest,
     recipe_for,
+    unlabelled_rows,
     with_characters,
-    with_pool,
 )
 from oddsmith.classifier.selection.trials import Trial
 from oddsmith.classifier.selection.tuner import FAR_BEHIND, Tuner
@@ -97,7 +97,7 @@ def _untried_recipe(tuner: Tuner, learners: Sequence[type[Learner]]) -> Recipe:
     if form is None or learner.is_generative or not (task.text_columns and task.may_encode):
         return tuner.plainest_recipe(learners[0])
     names = [CLASS_NAMES] if _may_try_names(task) else []
-    pool = [with_pool(task)] if task.recipe.unlabelled == "learn" else []
+    pool = [unlabelled_rows(task)] if task.recipe.unlabelled == "learn" else []
     return recipe_for(task, learner, (*plainest(task, learner), form, *names, *pool))
 
 
@@ -160,9 +160,9 @@ def _try_names_and_pool(tuner: Tuner, so_far: _BestSoFar) -> _BestSoFar:
         bases = dict.fromkeys([best] if so_far.best.spec.encoder else [best, so_far.embeddings_alone or best])
         best = trials.better(best, *(tuner.add_to(each, CLASS_NAMES) for each in bases))
     if task.recipe.unlabelled == "learn":
-        required = tuner.add_to(best, with_pool(task))
+        required = tuner.add_to(best, unlabelled_rows(task))
     elif task.pool:
-        best = trials.better(best, tuner.add_to(best, with_pool(task)))
+        best = trials.better(best, tuner.add_to(best, unlabelled_rows(task)))
     return replace(so_far, best=trials.better(so_far.best, best), required=required)
 
 
@@ -239,4 +239,6 @@ def _no_signal(tuner: Tuner, learner: type[Learner], best: Trial) -> list[DataWa
 
 def _left_out_ids(task: Task, chosen: Recipe) -> list[DataWarning]:
     """Warn of each column that looks like a row id, and whose words did not help."""
-    return [left_out_warning(name, "row id") for name in sorted(task.optional - set(chosen.features or ()))]
+    return [
+        left_out_warning(name, "row id") for name in sorted(task.id_like_texts - set(chosen.features or ()))
+    ]

@@ -61,7 +61,7 @@ class Tuner:
         self.trials, self.skipped = Trials(), list[Skipped]()
         self._progress, self._spent = progress, 0.0
         rows, columns = self.task.labelled_count, task.feature_columns
-        has_text = bool(task.texts.keys() - task.optional)
+        has_text = bool(task.texts.keys() - task.id_like_texts)
         self._is_costly = has_text or rows * mean_row_width(columns) * (len(task.classes) - 1) > _CHEAP_CELLS
         self._is_unscaled = any(column.type == "sparse" for column in columns)
         self._repeats = self._plan_folds(costliest, rows, has_text=has_text)

@@ -18,7 +18,7 @@ from oddsmith.classifier.task.targets import Labels
 from oddsmith.classifier.task.text_columns import TextProfile
 from oddsmith.classifier.terms.family import Family
 from oddsmith.classifier.terms.registry import family_for
-from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.errors import MOST_WARNINGS, DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.column_types.date import require_date_order
 from oddsmith.tabular.column_types.registry import type_of
@@ -54,7 +54,7 @@ _LEFT_OUT = {
 def check_roles(asked: Recipe, roles: Roles) -> None:
     """Refuse roles that contradict each other, and a column that does not suit its role."""
     _require_one_role_each(asked, roles)
-    if not (roles.offered or roles.dates):
+    if not (roles.offered or roles.candidate_dates):
         raise invalid_recipe('There is no column to learn from. Put one in "features", and not in "exclude".')
     # A category that holds phrases counts, since it is read as text unless the recipe gives it a family.
     has_phrases = roles.texts.keys() - (asked.families or ())
@@ -145,12 +145,12 @@ def require_two_classes(target: Column, present: Sequence[str]) -> None:
         )
 
 
-def missing_target(target: Column, labels: Ints, advice: str = "") -> list[DataWarning]:
-    absent = labels < 0
+def missing_target(target: Column, has_label: Bools, advice: str = "") -> list[DataWarning]:
+    absent = ~has_label
     if not absent.any():
         return []
     message = (
-        f"Rows with no value in {quoted(target.name)} were left out: {absent.sum():,} of {len(labels):,}, "
+        f"Rows with no value in {quoted(target.name)} were left out: {absent.sum():,} of {len(absent):,}, "
         f"the first being row {absent.argmax() + 1}.{advice}"
     )
     return [DataWarning("missing_target", message, target.name)]
@@ -167,7 +167,7 @@ def feature_warnings(asked: Recipe, roles: Roles) -> list[DataWarning]:
         and name in roles.families
         and (name in given or name not in named)
     )
-    tried = {column.name for column in roles.dates}  # The search warns of those that it leaves out.
+    tried = {column.name for column in roles.candidate_dates}  # The search warns of those that it leaves out.
     left_out = [
         left_out_warning(name, why)
         for name, why in roles.left_out.items()

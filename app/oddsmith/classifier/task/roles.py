@@ -43,10 +43,10 @@ class Roles:
     offered: tuple[Column, ...]
     """These are the candidate features. `features` has the ones that are not in `left_out`."""
     left_out: dict[str, WhyLeftOut]
-    optional: frozenset[str]
-    """An optional feature looks like a row id but holds text. `auto` keeps it only if its words help."""
-    dates: tuple[Column, ...]
-    """These dates are no features yet. `auto` gives them the family `calendar` if that helps."""
+    id_like_texts: frozenset[str]
+    """These features look like row ids but hold text. `auto` drops them unless their words help."""
+    candidate_dates: tuple[Column, ...]
+    """These dates are not among the features. `auto` adds one if its weekday, hour or month helps."""
     families: dict[str, Family]
     """`families` has the families that are settled. `auto` or the defaults choose the others."""
     texts: dict[str, TextProfile]
@@ -58,8 +58,8 @@ class Roles:
     def written_into(self, asked: Recipe) -> Recipe:
         """Return the recipe that names these roles outright, as a reply shows it."""
         columns = {column.name: column for column in self.features}
-        # A list would stop `auto` from dropping an optional feature, and from adding a date.
-        is_listed = bool(columns) and not (self.optional or self.dates)
+        # A list would stop `auto` from dropping an id-like text, and from adding a date.
+        is_listed = bool(columns) and not (self.id_like_texts or self.candidate_dates)
         return asked.changed(
             **{field: name for field, name in self.special.items() if field in Recipe.model_fields},
             ordered=asked.ordered or "time_column" in self.special,
@@ -118,14 +118,14 @@ def assign_roles(table: Table, asked: Recipe, labels: Ints, resampling: Resampli
         # With no search to try their words, only sentences are kept, unless nothing else is left.
         hold_text = {name for name in hold_text if texts[name].has_sentences or len(doubtful) == len(others)}
     left_out |= {name: why for name, why in doubtful.items() if name not in hold_text}
-    optional = frozenset(hold_text if asked.algorithm == "auto" else ())
+    id_like = frozenset(hold_text if asked.algorithm == "auto" else ())
     features = [column for column in others if column.name not in left_out]
     families = _settled_families(asked, features, texts)
-    dates = _dates_to_try(table, asked, special, left_out)
-    return Roles(special, subjects, tuple(offered), left_out, optional, dates, families, texts)
+    dates = _candidate_dates(table, asked, special, left_out)
+    return Roles(special, subjects, tuple(offered), left_out, id_like, dates, families, texts)
 
 
-def _dates_to_try(
+def _candidate_dates(
     table: Table, asked: Recipe, special: Mapping[str, str], left_out: Mapping[str, WhyLeftOut]
 ) -> tuple[Column, ...]:
     """List the dates that the recipe leaves to `auto`. The time column may be among them."""

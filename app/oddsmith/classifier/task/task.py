@@ -3,66 +3,35 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
-from itertools import compress
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
 from oddsmith.classifier.additive import AdditiveModel
 from oddsmith.classifier.learners.base import TrainingSet
-from oddsmith.classifier.learners.semi_supervised import (
-    Pool,
-    SemiSupervisedSet,
-    class_texts,
-)
+from oddsmith.classifier.learners.semi_supervised import Pool, SemiSupervisedSet, class_texts
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Reader
-from oddsmith.classifier.readers.numbers import read_numbers
 from oddsmith.classifier.readers.vectors import EmbeddingReader, encode_ahead
 from oddsmith.classifier.recipe.recipe import Recipe
-from oddsmith.classifier.recipe.resampling import Resampling
-from oddsmith.classifier.recipe.resolving import ModelSpec, check_against_classes, resolve
-from oddsmith.classifier.recipe.rules import find_label
-from oddsmith.classifier.table import Table, find_column
-from oddsmith.classifier.task.checks import (
-    check_roles,
-    class_warnings,
-    feature_warnings,
-    found_column_warnings,
-    missing_target,
-    require_two_classes,
-    require_weights,
-)
-from oddsmith.classifier.task.roles import assign_roles, invalid_recipe, with_names_matched
-from oddsmith.classifier.task.subjects import read_groups
-from oddsmith.classifier.task.targets import choose_positive, read_labels
+from oddsmith.classifier.recipe.resolving import ModelSpec, resolve
+from oddsmith.classifier.table import Table, blank_outside
 from oddsmith.classifier.task.text_columns import TextProfile, longest_text
-from oddsmith.classifier.task.time_order import read_times
-from oddsmith.classifier.task.unlabelled import (
-    MOST_LABELLED_ROWS,
-    TOO_MANY_LABELS,
-    SomeRows,
-    pool_rows,
-    pool_warnings,
-)
 from oddsmith.classifier.terms.base import Features, Term
 from oddsmith.classifier.terms.embedding import Embedding
 from oddsmith.classifier.terms.sets import build_features, limit_parameters, readers_of, with_readers
 from oddsmith.classifier.terms.words import TextTerm
 from oddsmith.embedding.encoder import CHARACTERS_A_TOKEN
-from oddsmith.embedding.source import EncoderId, EncoderSource
+from oddsmith.embedding.source import EncoderId
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.partitions import Examples, Partitions, by_partition
 from oddsmith.engine.progress import Progress, stages
-from oddsmith.errors import DataWarning, quoted
+from oddsmith.errors import DataWarning
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.type_inference.column_warnings import training_placeholder_warnings
-from oddsmith.tabular.values.booleans import affirmative
 
 # A small encoder reads this many tokens in about ten minutes on two cores. `auto` will not risk more.
 _MOST_TOKENS_TRIED = 4_000_000
-_ADVICE_TO_LEARN = ' To learn from their texts, train with "unlabelled": "learn".'
 _BY_ROW = "labels", "weights", "groups", "subjects", "duplicates", "times"
 
 
@@ -86,10 +55,10 @@ class Task:
     weight: Column | None
     classes: list[str]
     feature_columns: tuple[Column, ...]
-    optional: frozenset[str]
-    """`auto` keeps these features only if their words help."""
-    dates: tuple[Column, ...]
-    """`auto` adds these to the features only if their weekday, hour or month helps."""
+    id_like_texts: frozenset[str]
+    """These features look like row ids but hold text. `auto` drops them unless their words help."""
+    candidate_dates: tuple[Column, ...]
+    """These dates are not among the features. `auto` adds one if its weekday, hour or month helps."""
     texts: dict[str, TextProfile]
     labels: Ints
     """`labels` has each row's class, or -1 for a row that is left out."""
@@ -166,7 +135,7 @@ class Task:
         def is_text(column: Column) -> bool:
             if column.name in families:
                 return families[column.name].token_unit is not None
-            holds_text = column.name in self.texts and column.name not in self.optional
+            holds_text = column.name in self.texts and column.name not in self.id_like_texts
             return holds_text and (is_auto or column.type == "text")
 
         return list(filter(is_text, self.feature_columns))
@@ -174,7 +143,9 @@ class Task:
     @cached_property
     def main_text(self) -> Column | None:
         """`main_text` is the longest text feature. Class names and unlabelled rows teach only that one."""
-        texts = self.text_columns or [each for each in self.feature_columns if each.name in self.optional]
+        texts = self.text_columns or [
+            each for each in self.feature_columns if each.name in self.id_like_texts
+        ]
         return longest_text(texts, self.texts)
 
     @property
@@ -197,7 +168,7 @@ class Task:
         needed = self.has_label.copy()
         if self.pool and isinstance(reader, EmbeddingReader) and reader.columns == (self.main_text,):
             needed[self.pool.rows] = True
-        return SomeRows(self.table, needed)
+        return blank_outside(self.table, needed)
 
     def encode_texts(self, progress: Progress) -> Progress:
         """Encode the texts ahead of any fit, if there is an encoder. Return the progress that remains."""
@@ -208,25 +179,6 @@ class Task:
             reader = EmbeddingReader((column,), self.encoder)
             encode_ahead(self._table_for(reader), {reader: column}, step)
         return rest
-
-    def warnings_under(self, recipe: Recipe) -> list[DataWarning]:
-        """Return the task's warnings, with what a model of this recipe does with the unlabelled rows."""
-        tries_pool = recipe.unlabelled is None and recipe.algorithm == "auto" and self.pool is not None
-        if recipe.unlabelled != "learn" and not tries_pool:
-            advice = _ADVICE_TO_LEARN if recipe.encoder and self.pool is None else ""
-            return [
-                *(
-                    []
-                    if self.has_label is None
-                    else missing_target(self.target, np.where(self.has_label, 0, -1), advice)
-                ),
-                *self.warnings,
-            ]
-        unlabelled = 0 if self.has_label is None else int((~self.has_label).sum())
-        return [
-            *pool_warnings(self.target, unlabelled, len(self.pool.rows) if self.pool else 0),
-            *self.warnings,
-        ]
 
     def resolve(self, recipe: Recipe) -> ModelSpec:
         return resolve(recipe, self.classes, self.encoder)
@@ -240,25 +192,23 @@ class Task:
         is_plain_sample = not (recipe.group_column or recipe.half_life)
         training = TrainingSet(spec.learner, features, examples, positive, is_plain_sample)
         pool = self.pool if recipe.unlabelled == "learn" else None
-        embeddings = {
-            each.term.columns[0]: at for at, each in enumerate(features) if isinstance(each, Embedding)
-        }
-        if (
-            not (pool or recipe.class_names)
-            or (main := self.main_text) is None
-            or main.name not in embeddings
-        ):
-            return training
-        place, names, sizes = embeddings[main.name], None, self.table.partition_sizes
-        text = cast(Embedding, features[place])
-        if recipe.class_names:
-            rows = [{main.name: each} for each in class_texts(self.classes)]
-            names = text.encode(text.reader.using(self.table.encoders).from_rows(rows))
-        if pool:
-            pool.embed(text, self._read_table([text.term])[1], sizes)
-        return SemiSupervisedSet(
-            **vars(training), text=place, names=names, pool=pool, table_rows=self.table_rows
-        )
+        return self._semi_supervised(training, pool, recipe) if pool or recipe.class_names else training
+
+    def _semi_supervised(self, training: TrainingSet, pool: Pool | None, recipe: Recipe) -> TrainingSet:
+        """Add the pool and any class names to a training set, if it has the main text's embedding."""
+        for place, text in enumerate(training.features):
+            if isinstance(text, Embedding) and text.reader.columns == (self.main_text,):
+                names = self._embedded_class_names(text) if recipe.class_names else None
+                if pool:
+                    pool.embed(text, self._read_table([text.term])[1], self.table.partition_sizes)
+                return SemiSupervisedSet(
+                    **vars(training), text=place, names=names, pool=pool, table_rows=self.table_rows
+                )
+        return training
+
+    def _embedded_class_names(self, text: Embedding) -> Floats:
+        rows = [{text.term.columns[0]: each} for each in class_texts(self.classes)]
+        return text.encode(text.reader.using(self.table.encoders).from_rows(rows))
 
     def classifier(self, model: AdditiveModel, recipe: Recipe) -> Classifier:
         """Give a fitted model its recipe, its target and the names of its classes."""
@@ -275,7 +225,9 @@ class Task:
         return features, Examples(inputs, sizes, self.labels, self.weights, len(self.classes), self.groups)
 
     def _read_table(self, terms: Iterable[Term]) -> tuple[Features, Partitions[Inputs]]:
-        features = build_features(terms, {each.name: each for each in (*self.feature_columns, *self.dates)})
+        features = build_features(
+            terms, {each.name: each for each in (*self.feature_columns, *self.candidate_dates)}
+        )
         readers = readers_of(features)
         of_text = {each.reader.key for each in features if isinstance(each.term, TextTerm)}
         for key, reader in readers.items():
@@ -287,132 +239,6 @@ class Task:
         first, *others = [self.readings[key][1] for key in readers] or [self.table.read([self.target.name])]
         features = with_readers(features, {key: self.readings[key][0] for key in readers})
         return features, first.map(partial(_by_key, list(readers)), *others)
-
-
-def open_task(
-    table: Table,
-    recipe: Recipe,
-    resampling: Resampling | None = None,
-    inherited_positive: str | None = None,
-    encoder: EncoderId | None = None,
-) -> Task:
-    """Decide the columns' roles, check them, and read the labels, weights, groups and times.
-
-    `resampling` is given by a cross-validation. `inherited_positive` is the positive class of the model's
-    live version. A retraining gives its earlier `encoder`, since the recipe's name for it may by now mean
-    another.
-    """
-    asked = with_names_matched(_with_encoder_named(recipe, table.encoders), table)
-    encoder = encoder or _find_encoder(asked, table.encoders)
-    labels = read_labels(table, asked.target)
-    roles = assign_roles(table, asked, labels.codes, resampling)
-    check_roles(asked, roles)
-    recipe = roles.written_into(asked)
-
-    weight, weights = _read_weights(table, recipe, labels.codes)
-    groups = roles.subjects
-    if recipe.group_column and groups is None:
-        groups = read_groups(table, find_column(table, recipe.group_column, "group_column"))
-    times = read_times(table, recipe, labels.codes)
-    counts = np.bincount(labels.codes + 1, weights, len(labels.classes) + 1)[1:]
-    require_two_classes(labels.column, list(compress(labels.classes, counts)))
-    warnings = [
-        *feature_warnings(asked, roles),
-        *class_warnings(labels, counts),
-        *found_column_warnings(asked, roles),
-        *training_placeholder_warnings(find_column(table, recipe.target, "target"), roles.features),
-    ]
-
-    has_label = labels.codes >= 0
-    labels, counts = labels.only(counts > 0), counts[counts > 0]
-    wanted = _wanted_positive(asked, inherited_positive, labels.classes)
-    positive = choose_positive(labels.classes, counts, wanted)
-    # The rarer class counts as a guess even if it is inherited, since the earlier version guessed too.
-    rarer = choose_positive(labels.classes, counts, None) if affirmative(labels.classes) is None else -1
-    check_against_classes(recipe, labels.classes, positive)
-    task = Task(
-        table=table,
-        recipe=recipe.changed(positive_class=None if positive is None else labels.classes[positive]),
-        target=labels.column,
-        weight=weight,
-        classes=labels.classes,
-        feature_columns=roles.features,
-        optional=roles.optional,
-        dates=roles.dates,
-        texts=roles.texts,
-        labels=labels.codes,
-        weights=weights,
-        groups=groups,
-        times=times,
-        warnings=warnings,
-        encoder=encoder,
-        is_positive_guessed=asked.positive_class is None and positive == rarer,
-        subjects=groups,
-    )
-    return _with_pool(task, has_label)
-
-
-def _with_pool(task: Task, has_label: Bools) -> Task:
-    """Choose the unlabelled rows that the task may learn from."""
-    recipe, labelled = task.recipe, np.flatnonzero(task.labels >= 0)
-    if task.encoder and len(labelled) > MOST_LABELLED_ROWS:
-        warnings = [TOO_MANY_LABELS] if recipe.class_names or recipe.unlabelled == "learn" else []
-        recipe = recipe.changed(class_names=False, unlabelled="ignore")
-        task = replace(task, recipe=recipe, warnings=[*task.warnings, *warnings])
-    if has_label.all():
-        return task
-    task = replace(task, has_label=has_label)
-    may_learn = recipe.unlabelled == "learn" or (recipe.unlabelled is None and recipe.algorithm == "auto")
-    if not (task.encoder and may_learn and task.main_text):
-        return task
-    is_wanted = (
-        ~has_label if task.weight is None else ~has_label & (read_numbers(task.table, task.weight) != 0)
-    )
-    rows = pool_rows(task.table, task.main_text, has_label, is_wanted, task.tokens_a_row)
-    order = np.arange(len(has_label), dtype=np.float64) if task.times is None else task.times
-    pool = Pool(rows, labelled, task.subjects, order if recipe.ordered else None)
-    return replace(task, pool=pool if len(rows) else None)
-
-
-def _with_encoder_named(recipe: Recipe, source: EncoderSource) -> Recipe:
-    """Fill in the default encoder if the recipe needs an encoder and names none."""
-    if recipe.encoder or not (need := recipe.setting_for_encoder):
-        return recipe
-    if source.default is None:
-        raise invalid_recipe(
-            f'{need} needs an "encoder", and this service has none set. Name one, or remove it.'
-        )
-    return recipe.changed(encoder=source.default)
-
-
-def _find_encoder(recipe: Recipe, source: EncoderSource) -> EncoderId | None:
-    """Return the encoder that the recipe names, or else the default one if `auto` may try it."""
-    if isinstance(recipe.encoder, str):
-        return source.named(recipe.encoder)
-    is_open = recipe.algorithm == "auto" and recipe.encoder is None
-    return source.named(source.default) if is_open and source.default else None
-
-
-def _read_weights(table: Table, recipe: Recipe, labels: Ints) -> tuple[Column | None, Floats | None]:
-    """Return the recipe's weight column and each row's weight, which is 0 for a row with no label."""
-    if not isinstance(recipe.weight_column, str):
-        return None, None
-    column = replace(find_column(table, recipe.weight_column, "weight_column"), profile=None)
-    if column.type != "number":
-        raise invalid_recipe(
-            f'"weight_column" names {quoted(column.name)}, a {column.type} column. Name one of numbers.'
-        )
-    weights = np.where(labels < 0, 0, read_numbers(table, column))
-    require_weights(weights, column)
-    return column, weights
-
-
-def _wanted_positive(asked: Recipe, inherited: str | None, classes: Sequence[str]) -> str | None:
-    """Return the recipe's positive class, or else the inherited one if it occurs or a threshold needs it."""
-    if asked.positive_class is not None or inherited is None or len(classes) != 2:
-        return asked.positive_class
-    is_needed = asked.decision is not None and asked.decision.rule == "threshold"
-    return inherited if is_needed or find_label(inherited, classes) is not None else None
 
 
 def _by_key(keys: Sequence[str], *data: Any) -> Inputs:

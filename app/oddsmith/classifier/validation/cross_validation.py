@@ -21,8 +21,10 @@ from oddsmith.classifier.table import Table, find_column
 from oddsmith.classifier.task.directions import check_directions
 from oddsmith.classifier.task.duplicates import with_duplicates_together
 from oddsmith.classifier.task.frequency_tables import observation_weight_of
+from oddsmith.classifier.task.opening import open_task
 from oddsmith.classifier.task.subjects import read_groups
-from oddsmith.classifier.task.task import Task, open_task
+from oddsmith.classifier.task.task import Task
+from oddsmith.classifier.task.unlabelled import unlabelled_warnings
 from oddsmith.classifier.validation.held_out import (
     HeldOut,
     ValidationResult,
@@ -75,7 +77,8 @@ def cross_validate(
         repeats = make_folds(resampling, counts.labels, None, ordered=False)
         splits = _OuterSplits(task, task.recipe, resampling, repeats, None)
     task = splits.task
-    warnings = [*task.warnings_under(task.recipe), *check_directions(task), *leaking_columns(task)]
+    warnings = [*unlabelled_warnings(task, task.recipe), *task.warnings]
+    warnings += [*check_directions(task), *leaking_columns(task)]
     progress, sizes = task.encode_texts(progress), _checked_sizes(train_sizes or (), splits.repeats or ())
     run = (
         _run_rows(splits, sizes, progress) if counts is None else _run_counts(counts, splits, sizes, progress)

@@ -38,7 +38,7 @@ def apply_to_test_set(
     _require_testable(labels.column.name, labels.codes[rows], classifier.classes, unseen)
     scoring = Scoring(classifier, table, progress)
     log_posteriors = np.concatenate(list(scoring.apply(_log_posteriors)), axis=1)
-    warnings = [*scoring.warnings, *missing_target(labels.column, labels.codes)]
+    warnings = [*scoring.warnings, *missing_target(labels.column, labels.codes >= 0)]
     if unseen:
         message = f"The model never saw the labels {listed(unseen)}. Their rows count as errors."
         warnings.append(DataWarning("unseen_label", message, labels.column.name))

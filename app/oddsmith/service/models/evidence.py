@@ -15,8 +15,8 @@ from oddsmith.classifier.readers.base import Rows
 from oddsmith.classifier.recipe.rules import MinConfidenceRule, ThresholdRule
 from oddsmith.classifier.selection.signal import gain_over_frequencies, lacks_signal
 from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.opening import open_task
 from oddsmith.classifier.task.recency import recency_in_table
-from oddsmith.classifier.task.task import open_task
 from oddsmith.classifier.validation.test_set import apply_to_test_set
 from oddsmith.engine.arrays import Ints
 from oddsmith.engine.metrics.assessment import assess
