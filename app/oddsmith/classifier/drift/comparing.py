@@ -19,8 +19,8 @@ from oddsmith.classifier.drift.observing import (
     column_log_odds,
     cycles_by_column,
     observe_all,
-    posteriors_to_compare,
     scored_columns,
+    undated_posteriors,
 )
 from oddsmith.classifier.drift.reference import ReferenceSummary, WeightedReference
 from oddsmith.classifier.drift.thresholds import (
@@ -130,15 +130,27 @@ class PeriodComparison:
 
 
 class _Counted(NamedTuple):
-    """This class holds each period's histograms, and sums of its columns' log-odds and its posteriors.
+    """_Counted holds each period's histograms, and the `power_sums` of its rows.
 
+    `parts` sums the columns' log-odds, `shares` the posteriors, and `undated_shares` the undated ones.
     `spans` has each period's first and last time, for each date whose hours are watched.
     """
 
     counts: dict[DriftVariable, Floats]
+    spans: dict[DriftVariable, Spans]
     parts: Floats
     shares: Floats
-    spans: dict[DriftVariable, Spans]
+    undated_shares: Floats
+
+    @np.errstate(invalid="ignore")
+    def merge(self, other: "_Counted") -> "_Counted":
+        return _Counted(
+            {variable: each + other.counts[variable] for variable, each in self.counts.items()},
+            {variable: each.merge(other.spans[variable]) for variable, each in self.spans.items()},
+            self.parts + other.parts,
+            self.shares + other.shares,
+            self.undated_shares + other.undated_shares,
+        )
 
 
 def compare_periods(
@@ -155,22 +167,13 @@ def compare_periods(
     `periods` has each row's period, from 0, or -1 to leave the row out.
     """
     observer, ends = Observer(classifier, table, progress), np.cumsum(table.partition_sizes)[:-1]
-    step = partial(
-        _count, classifier, reference.bins, reference.topics, reference.outputs, int(periods.max()) + 1
-    )
-    beside = (
-        np.split(periods, ends),
-        np.split(is_labelled, ends),
-        weights_by_partition(positive_weights(weights), table),
-    )
-    partitions = observer.apply(step, *beside)
+    count, own_weights = int(periods.max()) + 1, weights_by_partition(positive_weights(weights), table)
+    step = partial(_count, classifier, reference.bins, reference.topics, reference.outputs, count)
+    partitions = observer.apply(step, np.split(periods, ends), np.split(is_labelled, ends), own_weights)
     total, first = next(partitions)
     kept = [first]
     for own, posteriors in partitions:
-        with np.errstate(invalid="ignore"):
-            counts = {variable: each + own.counts[variable] for variable, each in total.counts.items()}
-            spans = {variable: each.merge(own.spans[variable]) for variable, each in total.spans.items()}
-            total = _Counted(counts, total.parts + own.parts, total.shares + own.shares, spans)
+        total = total.merge(own)
         kept.append(posteriors)
     joined = KeptPosteriors.joined(kept)
     found = (_compare(classifier, each, total, joined, observer.warnings) for each in reference.weightings)
@@ -184,9 +187,8 @@ def _compare(
     posteriors: KeptPosteriors,
     warnings: list[DataWarning],
 ) -> PeriodComparison:
-    parts, shares = SampleMean.of(counted.parts), SampleMean.of(counted.shares)
-    classes, periods = len(classifier.classes), shares.mean.shape[1]
-    levels, names = SignificanceLevels(periods, classes), list(classifier.used_columns)
+    parts, periods = SampleMean.of(counted.parts), counted.shares.shape[-1]
+    levels, names = SignificanceLevels(periods, len(classifier.classes)), list(classifier.used_columns)
     distances: dict[str | None, list[tuple[Floats, Bools]]] = defaultdict(list)
     for variable, sums in counted.counts.items():
         if spans := counted.spans.get(variable):
@@ -198,12 +200,9 @@ def _compare(
             psi, p_value = compare_mean_vectors(mean, SampleMean.of(sums), dimensions)
         moved = (psi >= PSI_WORTH_ACTING_ON) & (p_value < levels.of_a_histogram(len(counted.counts)))
         distances[variable.column].append((psi, moved))
-    is_shifted = compare_means(reference.parts, parts).exceeds(
-        LOG_ODDS_THAT_MATTER, levels.of_a_shift(len(names))
-    )
-    is_shifted &= (_has_its_shift_tested(classifier) & ~np.isin(names, list(cycles_by_column(classifier))))[
-        :, None
-    ]
+    is_tested = _has_its_shift_tested(classifier) & ~np.isin(names, list(cycles_by_column(classifier)))
+    change = compare_means(reference.parts, parts)
+    is_shifted = change.exceeds(LOG_ODDS_THAT_MATTER, levels.of_a_shift(len(names))) & is_tested[:, None]
     # The shift of a text or a vector is measured from its cross-fitted mean.
     is_scored = np.isin(names, scored_columns(classifier))[:, None]
     with np.errstate(invalid="ignore"):
@@ -221,18 +220,22 @@ def _compare(
         )
 
     columns = zip(names, shifts, is_shifted, reference.parts.variance[-1], strict=True)
-    change = compare_mean_posteriors(reference.shares, shares)
-    changed, changed_if_undated = np.split(change.exceeds(LEAST_CLASS_SHIFT, levels.of_a_class), 2)
-    own_shares = SampleMean(*(each[:classes] for each in shares))
     return PeriodComparison(
         movement(None, total, np.zeros(periods, bool), np.array(np.inf)),
         {name: movement(name, *rest) for name, *rest in columns},
-        ClassShares(reference.shares.mean[0, :classes, 0], own_shares, changed, changed & changed_if_undated),
+        _class_shares(reference, counted, levels.of_a_class),
         reference.baseline,
         levels,
         posteriors,
         warnings,
     )
+
+
+def _class_shares(reference: WeightedReference, counted: _Counted, level: float) -> ClassShares:
+    own, undated = SampleMean.of(counted.shares), SampleMean.of(counted.undated_shares)
+    changed = compare_mean_posteriors(reference.shares, own).exceeds(LEAST_CLASS_SHIFT, level)
+    if_undated = compare_mean_posteriors(reference.undated_shares, undated).exceeds(LEAST_CLASS_SHIFT, level)
+    return ClassShares(reference.shares.mean[0, :, 0], own, changed, changed & if_undated)
 
 
 def _has_its_shift_tested(classifier: Classifier) -> Bools:
@@ -274,5 +277,8 @@ def _count(
         for tile, parts in column_log_odds(classifier, classifier.used_columns, inputs, rows):
             with np.errstate(invalid="ignore"):
                 sums += power_sums(parts[columns, outputs], periods[tile], count, weights_of(weights, tile))
-    shares = power_sums(posteriors_to_compare(classifier, log_posteriors, inputs), periods, count, weights)
-    return _Counted(counts, sums, shares, spans), KeptPosteriors.of(classifier, log_posteriors, is_labelled)
+    posteriors = np.exp(log_posteriors)
+    shares = power_sums(posteriors, periods, count, weights)
+    undated_shares = power_sums(undated_posteriors(classifier, posteriors, inputs), periods, count, weights)
+    kept = KeptPosteriors.of(classifier, log_posteriors, is_labelled)
+    return _Counted(counts, spans, sums, shares, undated_shares), kept

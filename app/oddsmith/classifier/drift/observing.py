@@ -95,13 +95,12 @@ def undated(classifier: Classifier, inputs: Inputs) -> Inputs:
     return {key: reader.undated(inputs[key]) for key, reader in readers_of(classifier.features).items()}
 
 
-def posteriors_to_compare(classifier: Classifier, log_posteriors: Floats, inputs: Inputs) -> Floats:
-    """Return the rows' posteriors, and then those of the `undated` rows, as (2 · classes, rows)."""
-    others = log_posteriors
-    if cycles_by_column(classifier):
-        others, _ = classifier.log_posteriors(undated(classifier, inputs), log_posteriors.shape[1])
-    posteriors: Floats = np.exp(np.concatenate([log_posteriors, others]))
-    return posteriors
+def undated_posteriors(classifier: Classifier, posteriors: Floats, inputs: Inputs) -> Floats:
+    """Return the (classes, rows) posteriors of the `undated` rows, given those of the rows as they are."""
+    if not cycles_by_column(classifier):
+        return posteriors
+    log_posteriors, _ = classifier.log_posteriors(undated(classifier, inputs), posteriors.shape[1])
+    return np.exp(log_posteriors)
 
 
 def observe_all(classifier: Classifier, inputs: Inputs, cells: Observations, rows: int) -> Observations:
@@ -140,9 +139,8 @@ def _observe_cells(
             observed[DriftVariable(name, "level")] = np.where(np.isnan(times), np.nan, 0)
             observed |= {DriftVariable(name, "hour"): times} if "hour" in cycles[name] else {}
         elif type_of(column).is_scalar:
-            observed[DriftVariable(name, "number" if type_of(column).is_numeric else "level")] = cell_keys(
-                *cells
-            )
+            kind: VariableKind = "number" if type_of(column).is_numeric else "level"
+            observed[DriftVariable(name, kind)] = cell_keys(*cells)
     return observed
 
 
@@ -152,9 +150,8 @@ def observe_scores(classifier: Classifier, columns: Sequence[str], inputs: Input
     The margin is the positive class's log-odds. With more than two classes, it is the best class's score less
     the next best's, and the best class is returned too.
     """
-    observed = _score_variables(
-        classifier, None, classifier.decision_function(undated(classifier, inputs), rows)
-    )
+    whole = classifier.decision_function(undated(classifier, inputs), rows)
+    observed = _score_variables(classifier, None, whole)
     for name in columns:
         own = (each for each in classifier.features if each.term.columns == (name,))
         scores = np.sum([each.effect.score(each.transform(inputs)) for each in own], axis=0)
@@ -164,10 +161,7 @@ def observe_scores(classifier: Classifier, columns: Sequence[str], inputs: Input
 
 @np.errstate(invalid="ignore")
 def _score_variables(classifier: Classifier, column: str | None, scores: Floats) -> Observations:
-    """Return the margin of these scores, and with more than two classes the best class too.
-
-    The margin is the positive class's log-odds, or else the best class's score less the next best's.
-    """
+    """Return the variables of `observe_scores` for one column's (classes, rows) scores, or the model's."""
     if (positive := classifier.positive) is not None:
         return {DriftVariable(column, "margin"): scores[positive] - scores[1 - positive]}
     second, first = np.partition(scores, -2, axis=0)[-2:]
@@ -184,11 +178,7 @@ def column_log_odds(
     is set against the mean of the others. An interaction is split equally between its two columns.
     """
     places = {name: place for place, name in enumerate(classifier.columns)}
-    used, classes, positive = (
-        [places[name] for name in columns],
-        len(classifier.classes),
-        classifier.positive,
-    )
+    used, classes, positive = [places[name] for name in columns], len(classifier.classes), classifier.positive
     for tile in tiles(rows, classes * len(places)):
         own, scores = take_rows(inputs, tile), np.zeros((len(places), classes, len(range(rows)[tile])))
         with np.errstate(invalid="ignore"):

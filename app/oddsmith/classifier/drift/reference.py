@@ -36,7 +36,7 @@ from oddsmith.classifier.drift.observing import (
     ScoredRows,
     column_log_odds,
     observe_all,
-    posteriors_to_compare,
+    undated_posteriors,
 )
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
@@ -63,13 +63,15 @@ class WeightedReference:
     histograms: (variants, bins) effective counts of a sample.
     directions: each vector column's (axes, 1) mean direction, and its effective number of dimensions.
     parts: (variants, used columns, 1) means of each column's contribution to the log-odds.
-    shares: (variants, 2 · classes, 1) means of `posteriors_to_compare`.
+    shares: (variants, classes, 1) mean posteriors.
+    undated_shares: (1, classes, 1) means of the `undated_posteriors`, which are never scored out of fold.
     """
 
     histograms: dict[DriftVariable, Floats]
     directions: dict[DriftVariable, tuple[SampleMean, float]]
     parts: SampleMean
     shares: SampleMean
+    undated_shares: SampleMean
     baseline: Baseline
 
 
@@ -110,7 +112,7 @@ def describe_reference(
     if trained_on is table and (shown := _training_weights(classifier, table, labels)) is not None:
         weightings = [np.array([shown, shown**2]) * (1 if each is None else each) for each in weightings]
     chosen = _choose_rows(classifier, rows)
-    pieces, part_sums, share_sums = zip(
+    pieces, *sums = zip(
         *observer.apply(
             partial(_summarise, classifier),
             by_partition(chosen, table.partition_sizes),
@@ -125,12 +127,11 @@ def describe_reference(
         held_out = None
     sample = _ReferenceSample.of(chosen, scored, held_out)
     with np.errstate(all="ignore"):
-        part_totals, share_totals = np.sum(part_sums, axis=0), np.sum(share_sums, axis=0)
-    outputs = SampleMean.of(part_totals[0]).variance.argmax(axis=1)
-    part_totals = part_totals[..., np.arange(len(outputs)), outputs, None]
-    described = list(
-        map(partial(_describe, classifier, sample, labels), weightings, part_totals, share_totals)
-    )
+        parts, shares, undated_shares = (np.sum(each, axis=0) for each in sums)
+    outputs = SampleMean.of(parts[0]).variance.argmax(axis=1)
+    parts = parts[..., np.arange(len(outputs)), outputs, None]
+    describe = partial(_describe, classifier, sample, labels)
+    described = list(map(describe, weightings, parts, shares, undated_shares))
     if not described[0].baseline.is_of_reference and trained_on is not None and trained_on is not table:
         # The reference is not fully labelled, so the baseline comes from the training rows instead.
         own = describe_reference(classifier, trained_on, no_progress, cross_fit=True, weighted=weighted)
@@ -141,7 +142,7 @@ def describe_reference(
 
 
 def _training_weights(classifier: Classifier, table: Table, labels: Ints) -> Floats | None:
-    """Return how much each row of a model's own training table shows what later rows should be like."""
+    """Weight the rows of a model's own training table by how like them later rows should be."""
     # A model with a half-life was made for the newest of its rows.
     if (recency := recency_in_table(table, classifier.recipe, labels)) is not None:
         return recency
@@ -164,7 +165,7 @@ def _choose_rows(classifier: Classifier, rows: int) -> Ints:
 
 @dataclass(frozen=True)
 class _ReferenceSample:
-    """This class holds a sample of the reference, both as it was `observed` and as new rows would look.
+    """A _ReferenceSample holds some rows, both as they were `observed` and as new rows would look.
 
     In `as_new`, cross-fitted scores replace the model's own, and only the `kept` rows count.
     """
@@ -251,28 +252,26 @@ def _describe(
     weights: Floats | None,
     parts: Floats,
     shares: Floats,
+    undated_shares: Floats,
 ) -> WeightedReference:
-    """Describe the reference under one weighting. `parts` and `shares` are all its rows' `power_sums`."""
+    """Describe the reference under one weighting, given the three `power_sums` of `_summarise`."""
     own, as_new = weights_of(positive_weights(weights), sample.rows), sample.as_new
     new_parts, new_shares, groups = parts, shares, np.where(sample.kept, 0, -1)
-    classes = len(classifier.classes)
     if sample.is_cross_fitted:
         new_parts = np.where(
             _is_refitted(classifier)[:, None], power_sums(as_new.parts, groups, 1, own), parts
         )
-        new_shares = shares.copy()
-        new_shares[:, :, :classes] = power_sums(np.exp(as_new.log_posteriors), groups, 1, own)
+        new_shares = power_sums(np.exp(as_new.log_posteriors), groups, 1, own)
     means = SampleMean.of(np.stack([new_shares, shares], axis=2))
     codes = np.where(sample.kept, labels[sample.rows], -1)
     outcomes = LabelledRows.of(classifier, as_new.log_posteriors, codes, weights_of(weights, sample.rows))
     if len(np.unique(outcomes.labels)) > 1:
         baseline = Baseline.of(outcomes, is_of_reference=bool(np.mean(labels >= 0) >= _NEARLY_ALL))
     else:
-        baseline = Baseline.of_training_counts(
-            classifier, means.mean[0, :classes, 0], means.variance[0, :classes, 0]
-        )
+        baseline = Baseline.of_training_counts(classifier, means.mean[0, :, 0], means.variance[0, :, 0])
     both_parts = SampleMean.of(np.stack([new_parts, parts], axis=2))
-    return WeightedReference(sample.histograms(own), sample.directions(own), both_parts, means, baseline)
+    histograms, undated_means = sample.histograms(own), SampleMean.of(undated_shares[:, :, None])
+    return WeightedReference(histograms, sample.directions(own), both_parts, means, undated_means, baseline)
 
 
 def _summarise(
@@ -282,16 +281,16 @@ def _summarise(
     cells: Observations,
     sample: Ints,
     *weightings: Floats | None,
-) -> tuple[ScoredRows, Floats, Floats]:
+) -> tuple[ScoredRows, Floats, Floats, Floats]:
     """Return a partition's sampled rows, and all its rows' `power_sums` under each weighting.
 
-    Those of the parts are (weightings, 2, 3, used columns, outputs), and those of the posteriors are
-    (weightings, 2, 3, 2 · classes, 1).
+    Those of the parts are (weightings, 2, 3, used columns, outputs). Those of the posteriors, and of the
+    undated posteriors, are (weightings, 2, 3, classes, 1).
     """
     rows, sampled, sums = log_posteriors.shape[1], [], np.zeros(())
     is_sampled = np.isin(np.arange(rows), sample)
 
-    def sums_of(values: Floats, tile: slice) -> Floats:
+    def sums_of(values: Floats, tile: slice = slice(None)) -> Floats:
         groups = np.zeros(values.shape[1], int)
         return np.array([power_sums(values, groups, 1, weights_of(each, tile)) for each in weightings])
 
@@ -305,7 +304,8 @@ def _summarise(
         for variable, values in observe_all(classifier, inputs, cells, rows).items()
     }
     scored = ScoredRows(observed, log_posteriors[:, sample], np.concatenate(sampled, axis=1))
-    return scored, sums, sums_of(posteriors_to_compare(classifier, log_posteriors, inputs), slice(None))
+    posteriors = np.exp(log_posteriors)
+    return scored, sums, sums_of(posteriors), sums_of(undated_posteriors(classifier, posteriors, inputs))
 
 
 def _is_refitted(classifier: Classifier) -> Bools:
