@@ -1,6 +1,7 @@
 """Go through a file's blocks, gather each column's statistics from them, and infer the columns' rules."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
@@ -22,21 +23,26 @@ NumberedBlock: TypeAlias = tuple[int, RowBlock]
 """A numbered block is the offset of a block's first row in its table, from 0, and the block."""
 
 
+@dataclass(frozen=True)
+class Findings:
+    """Findings are what one survey hands to the next, if the file is read again."""
+
+    columns: list[InferredColumn] = field(default_factory=list)
+    as_strings: frozenset[int] = frozenset()
+    """`as_strings` holds the positions of the columns that any survey mistook for numbers or dates."""
+    templates: Mapping[int, Column] = field(default_factory=dict)
+    """`templates` holds each column's options, looked up by its final name. A repeated "a" becomes "a_2"."""
+    is_misread: bool = False
+    """The survey mistook a column's type, or gave it the options of another name, and must be repeated."""
+
+
 class Survey:
-    """A Survey reads a file once. When `blocks` is exhausted, `columns` holds the rules that it inferred.
+    """A Survey reads a file once. When `blocks` is exhausted, `columns` holds the rules that it inferred."""
 
-    If the file is read again, two arguments carry what the last survey found. `as_strings` holds the
-    positions of the columns that were mistaken for numbers or dates. `templates` holds each column's options,
-    looked up by its final name: a repeated "a", for example, ends up as "a_2".
-    """
-
-    def __init__(
-        self, upload: Upload, mapper: Mapper, as_strings: Collection[int], templates: Mapping[int, Column]
-    ) -> None:
+    def __init__(self, upload: Upload, mapper: Mapper, earlier: Findings) -> None:
         self.raw = upload.read()
         self.raw.map = self._map = mapper
-        self._options, self._limits = upload.options, upload.limits
-        self._as_strings, self._templates = as_strings, templates
+        self._options, self._limits, self._earlier = upload.options, upload.limits, earlier
         self._all_stats: list[ColumnStats] = []
         self.row_count = 0
         self.columns: list[InferredColumn] = []
@@ -71,6 +77,19 @@ class Survey:
             raise InvalidInputError("no_rows", detail)
         names, renamed = unique_names(raw.names, keep)
         return infer_columns(names, self._all_stats, self.row_count, raw, self._options), renamed
+
+    def findings(self) -> Findings:
+        """Return what the next survey needs, once this one has ended."""
+        options, names = self._options, {each.position: each.column.name for each in self.columns}
+        markers = options.missing_by_column(list(names.values()), are_all=True)
+        templates = {at: options.template(name, markers.get(name, ())) for at, name in names.items()}
+        is_misnamed = not self._earlier.templates and any(
+            each.stats.template != templates[each.position] for each in self.columns
+        )
+        misread = {each.position for each in self.columns if each.stats.has_misread(each.column)}
+        return Findings(
+            self.columns, self._earlier.as_strings | misread, templates, bool(misread) or is_misnamed
+        )
 
     def contradicts(self, columns: Iterable[InferredColumn]) -> bool:
         """Say whether the fast path has so far taken any column for something else than these rules say."""
@@ -107,9 +126,9 @@ class Survey:
         declared_strings = self.raw.declared.get(position) in ("string", "category", "text")
         capacity = min(max(2_000_000 // width, 1000), 100_000)
         name = clean_name(self.raw.names[position]) or f"column_{position + 1}"
-        as_strings = declared_strings or position in self._as_strings or is_code_name(name)
+        as_strings = declared_strings or position in self._earlier.as_strings or is_code_name(name)
         own = self._options.missing_by_column([name], are_all=False).get(name, ())
-        template = self._templates.get(position) or self._options.template(name, own)
+        template = self._earlier.templates.get(position) or self._options.template(name, own)
         return ColumnStats(template, as_strings=as_strings, capacity=capacity)
 
     def _check_cell_sizes(self, cells: pa.Array, position: int, first_row: int) -> None:

@@ -25,7 +25,7 @@ from oddsmith.errors import DataWarning, OddsmithError
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.formats.base import Mapper, RawTable, ReadAs
 from oddsmith.tabular.ingest.chunks import Chunker, as_chunk
-from oddsmith.tabular.ingest.survey import NumberedBlock, Survey
+from oddsmith.tabular.ingest.survey import Findings, NumberedBlock, Survey
 from oddsmith.tabular.ingest.upload import Upload, open_upload
 from oddsmith.tabular.name_hints import is_id_name, may_be_id_name
 from oddsmith.tabular.options import Limits, ReadOptions
@@ -38,9 +38,9 @@ from oddsmith.tabular.values.arrays import map_levels
 _SAMPLE_BYTES = 32 * 2**20
 # Each thread holds a few blocks, and the steps that run in the file's order could not feed more.
 _MOST_THREADS = 8
-# Each reading takes this share of the progress that is left.
-_READING_SHARE = 0.9
-_MOST_READINGS = 10
+# Each pass over the file takes this share of the progress that is left.
+_SHARE_OF_A_PASS = 0.9
+_MOST_PASSES = 10
 _MOST_WARNINGS_OF_A_KIND = 50
 
 
@@ -107,37 +107,31 @@ def _read(
 
     It is also read again if a column was mistaken for numbers or dates, or if an option applies to a column's
     final name. Neither happens twice to a column, and without them a survey finds the rules of the last one,
-    so the readings come to an end.
+    so the passes come to an end.
     """
-    options, furthest = upload.options, 0.0
+    furthest = 0.0
 
     def reported(blocks: Iterable[NumberedBlock], before: float) -> Iterator[NumberedBlock]:
         nonlocal furthest
         for block in blocks:
-            progress(furthest := max(furthest, before + (1 - before) * _READING_SHARE * upload.share_read()))
+            furthest = max(furthest, before + (1 - before) * _SHARE_OF_A_PASS * upload.share_read())
+            progress(furthest)
             yield block
 
-    as_strings: set[int] = set()
-    templates: dict[int, Column] = {}
-    known: list[InferredColumn] = []
-    for _ in range(_MOST_READINGS):
-        survey = Survey(upload, mapper, as_strings, templates)
-        typed = _Pass(survey, mapper, store, upload.limits)
-        typed.run(reported(survey.blocks(), furthest), known)
-        names, is_first_try = {each.position: each.column.name for each in survey.columns}, not templates
-        own = options.missing_by_column(list(names.values()), are_all=True)
-        templates = {at: options.template(name, own.get(name, ())) for at, name in names.items()}
-        is_misnamed = any(each.stats.template != templates[each.position] for each in survey.columns)
-        misread = {each.position for each in survey.columns if each.stats.has_misread(each.column)}
-        if not (misread or (is_first_try and is_misnamed)) and (profiler := typed.confirmed()):
+    findings = Findings()
+    for _ in range(_MOST_PASSES):
+        survey = Survey(upload, mapper, findings)
+        writer = _ChunkWriter(survey, mapper, store, upload.limits)
+        writer.run(reported(survey.blocks(), furthest), findings.columns)
+        findings = survey.findings()
+        if not findings.is_misread and (profiler := writer.confirmed()):
             return survey, profiler
-        as_strings, known = as_strings | misread, survey.columns
         store.clear()
-    raise AssertionError("Each reading of the file called for other rules than the last.")
+    raise AssertionError("Each pass over the file called for other rules than the last.")
 
 
-class _Pass:
-    """A _Pass types, profiles and stores the blocks of one survey, by rules that it has to guess."""
+class _ChunkWriter:
+    """A _ChunkWriter types, profiles and stores the blocks of one survey, by rules that it has to guess."""
 
     def __init__(self, survey: Survey, mapper: Mapper, store: ChunkStore, limits: Limits) -> None:
         self._survey, self._map, self._store, self._limits = survey, mapper, store, limits
@@ -173,8 +167,7 @@ class _Pass:
         self._limits.check_cells(self._survey.row_count * row_width(columns))
         if self._refusal and self._columns == columns:
             raise self._refusal
-        is_right = self._guess is final or [*map(_reading, self._guess)] == [*map(_reading, final)]
-        if self._refusal or not is_right:
+        if self._refusal or not (self._guess is final or _cell_rules(self._guess) == _cell_rules(final)):
             return None
         profiler = Profiler(columns)
         profiler.merge(self._profiler)
@@ -221,25 +214,27 @@ def _drained(held: list[NumberedBlock], rest: Iterator[NumberedBlock]) -> Iterat
         yield block
 
 
-def _reading(inferred: InferredColumn) -> object:
-    """Return what decides the values of a column's cells, without the fields that merely describe them.
+def _cell_rules(columns: list[InferredColumn]) -> list[object]:
+    """List what decides the values of each column's cells, without the fields that merely describe them.
 
     A number's `grouped` and `blanks` go too. They only let a cell be read that would be refused without them.
     """
-    column = inferred.column
-    rules = replace(
-        column,
-        blanks=tuple(filter(None, column.blanks)) if column.type == "text" else (),
-        small_percents=0 if column.small_percents == 0 else None,
-        grouped=False,
-        guessed=False,
-        merged=False,
-        merged_levels=(),
-        moved_dates=False,
-        numerals=(),
-        place=None,
-    )
-    return inferred.position, rules, inferred.replacements
+
+    def rules(column: Column) -> Column:
+        return replace(
+            column,
+            blanks=tuple(filter(None, column.blanks)) if column.type == "text" else (),
+            small_percents=0 if column.small_percents == 0 else None,
+            grouped=False,
+            guessed=False,
+            merged=False,
+            merged_levels=(),
+            moved_dates=False,
+            numerals=(),
+            place=None,
+        )
+
+    return [(each.position, rules(each.column), each.replacements) for each in columns]
 
 
 def _typed_cells(cells: pa.Array, inferred: InferredColumn, first_row: int) -> pa.Array:
