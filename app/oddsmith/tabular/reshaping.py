@@ -34,7 +34,7 @@ class Reshaping:
     For example, {"basket": {"basket.tea": "tea"}} makes the column `basket.tea` the entry `tea` of `basket`.
     """
     spread: dict[str, None]
-    """`spread` names the number columns to make from the entries of `features`."""
+    """`spread` names the number columns to make from the entries of `features`. It is an ordered set."""
 
     @classmethod
     def between(
@@ -45,29 +45,8 @@ class Reshaping:
         `features` lazily yields the chunks of the table's column of that name, which are seldom needed.
         """
         stored, needed = {each.name: each for each in columns}, {each.name: each for each in wanted}
-        others = [name for name in stored if name not in needed]
-        is_libsvm = any(each.sparse and each.type != "sparse" for each in stored.values())
-        gathered: dict[str, dict[str, str]] = {}
-        for name in (each.name for each in needed.values() if each.type == "sparse"):
-            prefix, own = f"{name}.", stored.get(name)
-            inner = {
-                each: (stored[each].written or each).partition(prefix)[2]
-                for each in others
-                if each.startswith(prefix)
-            }
-            # JSON whose object is sometimes null also has an empty column of the object's own name.
-            if inner and (own is None or (own.profile and not own.profile.distinct)):
-                gathered[name] = inner
-            elif name == FEATURES and own is None and (is_libsvm or "1" in others):
-                gathered[name] = {each: each for each in others if each.isdecimal()}
-        spread: dict[str, None] = {}
-        if FEATURES in others and stored[FEATURES].type == "sparse" and stored[FEATURES].sparse:
-            lacking = (each for name, each in needed.items() if name not in stored)
-            spread = {each.name: None for each in lacking if _may_be_entry(each, is_libsvm=is_libsvm)}
-            # Without this, an ARFF file about something else would give every column as zeros.
-            if spread and not is_libsvm and not _has_any(features, list(spread)):
-                spread = {}
-        return cls(stored, gathered, spread) if gathered or spread else None
+        gathered, spread = _to_gather(stored, needed), _to_spread(stored, needed, features)
+        return cls(stored, gathered, dict.fromkeys(spread)) if gathered or spread else None
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -111,13 +90,36 @@ class Reshaping:
         return type_of(column).read_array(column, cells, first_row)
 
 
-def _has_any(chunks: Iterable[pa.Array], names: list[str]) -> bool:
-    wanted = pa.array(names, pa.string())
-    return any(pc.is_in(Entries.of(cells).names, wanted).true_count for cells in chunks)
+def _to_gather(stored: dict[str, Column], wanted: dict[str, Column]) -> dict[str, dict[str, str]]:
+    """Find the stored columns that hold the entries of each wanted sparse column, as `gathered` has them."""
+    unwanted, gathered = [name for name in stored if name not in wanted], {}
+    for name in (each.name for each in wanted.values() if each.type == "sparse"):
+        prefix, own = f"{name}.", stored.get(name)
+        inner = [each for each in unwanted if each.startswith(prefix)]
+        # JSON whose object is sometimes null also has an empty column of the object's own name.
+        if inner and (own is None or (own.profile and not own.profile.distinct)):
+            gathered[name] = {each: (stored[each].written or each).partition(prefix)[2] for each in inner}
+        elif name == FEATURES and own is None and (_is_libsvm(stored) or "1" in unwanted):
+            gathered[name] = {each: each for each in unwanted if each.isdecimal()}
+    return gathered
 
 
-def _may_be_entry(column: Column, *, is_libsvm: bool) -> bool:
-    """Say whether a wide file may hold this column in `features`: an index, or a number or flag of ARFF."""
-    if is_libsvm:
-        return column.type == "number" and column.name.isdecimal()
-    return column.type in ("number", "category")
+def _to_spread(
+    stored: dict[str, Column], wanted: dict[str, Column], features: Iterable[pa.Array]
+) -> list[str]:
+    """Name the wanted columns that a wide LIBSVM or ARFF file holds as entries of `features`."""
+    wide = stored.get(FEATURES)
+    if wide is None or FEATURES in wanted or wide.type != "sparse" or not wide.sparse:
+        return []
+    lacking = [each for name, each in wanted.items() if name not in stored]
+    if _is_libsvm(stored):
+        return [each.name for each in lacking if each.type == "number" and each.name.isdecimal()]
+    names = [each.name for each in lacking if each.type in ("number", "category")]
+    # Without this test, an ARFF file about something else would give every column as zeros.
+    found = (pc.is_in(Entries.of(cells).names, pa.array(names)).true_count for cells in features)
+    return names if names and any(found) else []
+
+
+def _is_libsvm(stored: dict[str, Column]) -> bool:
+    """Say whether the table came from LIBSVM, the only format that marks its plain columns `sparse`."""
+    return any(each.sparse and each.type != "sparse" for each in stored.values())
