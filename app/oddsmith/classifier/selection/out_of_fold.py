@@ -74,6 +74,11 @@ def _score_partition(
     return scores.compress(splits >= 0, axis=1), hashes
 
 
+def usual_calibration(classes: int) -> Method:
+    """Return the method that corrects an overconfident model of so many classes."""
+    return "sigmoid" if classes == 2 else "temperature"
+
+
 def rare_classes(counts: Floats, method: Method) -> Bools:
     """Mark the classes that have too few observations to fit a calibration on.
 

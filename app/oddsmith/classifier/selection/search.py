@@ -48,7 +48,7 @@ class SearchResult(NamedTuple):
 
 @dataclass(frozen=True)
 class _BestSoFar:
-    """This class holds one learner's best trials so far. Each stage of the search returns a new copy."""
+    """A _BestSoFar holds one learner's best trials so far. Each stage of the search returns a new copy."""
 
     learner: type[Learner]
     plainest: Trial
@@ -150,9 +150,8 @@ def _try_names_and_pool(tuner: Tuner, so_far: _BestSoFar) -> _BestSoFar:
     These come last and are tried once, even if the recipe asks for them, since the rows make a fit slow.
     """
     task, trials = tuner.task, tuner.trials
-    if task.recipe.algorithm != "auto" or not (
-        encoded := [each for each in trials.tried if each.spec.encoder]
-    ):
+    encoded = [each for each in trials.tried if each.spec.encoder]
+    if task.recipe.algorithm != "auto" or not encoded:
         return so_far
     best, required = trials.better(*encoded), None
     if _may_try_names(task):

@@ -5,11 +5,11 @@ from scipy.special import xlogy
 
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.selection.inner_validation import INNER_FOLDS, InnerValidation, inner_folds
+from oddsmith.classifier.selection.out_of_fold import usual_calibration
 from oddsmith.classifier.task.duplicates import with_duplicates_together
 from oddsmith.classifier.task.frequency_tables import with_counts_divided
 from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.terms.sets import total_width
-from oddsmith.engine.calibration import Method
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.progress import no_progress
 from oddsmith.engine.resampling import balanced_sample
@@ -36,7 +36,7 @@ def lacks_signal(task: Task, classifier: Classifier) -> bool:
 def _has_signal(task: Task, classifier: Classifier, repeats: list[Folds], errors: float) -> bool | None:
     """Cross-validate the classifier's recipe. Return None if no row can be held out."""
     # A model that is too sure of itself still has a signal, which a calibration brings out.
-    methods: list[Method | None] = [None, "sigmoid" if len(classifier.classes) == 2 else "temperature"]
+    methods = None, usual_calibration(len(classifier.classes))
     for scores in InnerValidation(task, classifier.recipe, repeats, no_progress).scores():
         if len(scores.labels):
             return any(scores.has_signal(method, errors) for method in methods)

@@ -12,6 +12,7 @@ from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resolving import ModelSpec
 from oddsmith.classifier.selection.budget import MOST_ROWS, Allowance, Budget
 from oddsmith.classifier.selection.inner_validation import INNER_FOLDS, InnerValidation, inner_folds
+from oddsmith.classifier.selection.out_of_fold import usual_calibration
 from oddsmith.classifier.selection.representations import (
     Representation,
     Representations,
@@ -38,9 +39,8 @@ from oddsmith.tabular.schema import mean_row_width
 FAR_BEHIND = 1.25
 
 # Tuning may go this many steps down its grid, and goes on while a step gains this share of the log loss.
-# The first of each pair is for a cheap search, and the second for a costly one.
-_STEPS_DOWN = 8, 4
-_WORTH_A_STEP = 0.001, 0.01
+_STEPS_DOWN, _STEPS_DOWN_IF_COSTLY = 8, 4
+_WORTH_A_STEP, _WORTH_A_COSTLY_STEP = 0.001, 0.01
 _STEPS_UP = 12
 # A sparse column is not scaled, so numbers that are k times smaller need a penalty k² times weaker.
 _STEPS_DOWN_UNSCALED = 20
@@ -137,7 +137,8 @@ class Tuner:
         best = self._try(validation, spec, chosen, fitting)
         if rival is not None and best.log_loss > (1 if self._is_costly else FAR_BEHIND) * rival.log_loss:
             return best
-        steps_down = _STEPS_DOWN_UNSCALED if self._is_unscaled else _STEPS_DOWN[self._is_costly]
+        steps_down = _STEPS_DOWN_IF_COSTLY if self._is_costly else _STEPS_DOWN
+        steps_down = _STEPS_DOWN_UNSCALED if self._is_unscaled else steps_down
         grid = range(usual - steps_down, usual + _STEPS_UP + 1)
         for field in fields:
             best = self._descend(validation, best, field, grid, allowance)
@@ -160,6 +161,7 @@ class Tuner:
     ) -> Trial:
         """Step one hyperparameter along its grid for as long as the log loss falls enough."""
         best, first = start, step_of(start.spec.learner.regularisation[field])
+        least_gain = _WORTH_A_COSTLY_STEP if self._is_costly else _WORTH_A_STEP
         # Text nearly always wants less regularisation than it starts with, and numbers more.
         for direction in (-1, 1) if start.spec.text_columns else (1, -1):
             gain = 0.0
@@ -175,7 +177,7 @@ class Tuner:
                 best = self.trials.better(best, trial)
                 # Under a penalty that is far too strong, the gains are tiny, but each exceeds the last.
                 is_growing = self._is_unscaled and direction < 0 and gain > earlier
-                if not (is_growing or gain > _WORTH_A_STEP[self._is_costly] * best.log_loss):
+                if not (is_growing or gain > least_gain * best.log_loss):
                     break
             if best is not start:
                 break
@@ -193,7 +195,7 @@ class Tuner:
         if asked.calibration is not None or asked.algorithm != "auto":
             return [asked.calibration_method]
         if spec.learner.is_generative:  # Naive Bayes counts correlated evidence twice.
-            return ["sigmoid" if len(self.task.classes) == 2 else "temperature"]
+            return [usual_calibration(len(self.task.classes))]
         # Text, vectors and sparse columns need a weak penalty, which leaves a regression overconfident.
         is_wide = not all(type_of(column).is_scalar for column in self.task.feature_columns)
         return [None, "temperature"] if spec.text_columns or is_wide else [None]
