@@ -150,5 +150,4 @@ def score_columns(
     own = list(classifier.columns.values()) or [replace(classifier.target, name="")]
     with on_threads(_UnreadChunks(own, columns, rows), threads, _MEMORY_BYTES, NamedEncoders()) as table:
         scoring = Scoring(classifier, table)
-        parts = list(scoring.apply(lambda log_posteriors, _: log_posteriors))
-    return np.concatenate(parts, axis=1), scoring.warnings
+        return scoring.log_posteriors(), scoring.warnings

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from oddsmith.embedding.source import EncoderSource
 from oddsmith.engine.arrays import Bools, Ints
-from oddsmith.engine.partitions import Partitions, by_partition
+from oddsmith.engine.partitions import Partitions, by_partition, split_by_partition
 from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.tabular.names import find_name
 from oddsmith.tabular.schema import Column
@@ -55,7 +55,7 @@ class TableView:
 
 def blank_outside(table: Table, kept: Bools) -> Table:
     """View a table with every cell missing, except in the marked rows."""
-    marks = np.split(kept, np.cumsum(table.partition_sizes)[:-1])
+    marks = split_by_partition(kept, table.partition_sizes)
     return TableView(
         table, table.columns, table.partition_sizes, lambda names: table.read(names).map(_blanked, marks)
     )

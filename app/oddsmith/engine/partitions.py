@@ -79,6 +79,11 @@ def by_partition(rows: Ints, sizes: Sequence[int]) -> list[Ints]:
     return [part - start for part, start in zip(parts, ends - sizes, strict=True)]
 
 
+def split_by_partition(per_row: Any, sizes: Sequence[int]) -> list[Any]:
+    """Cut an array whose last axis is a table's rows into a slice for each partition. None stays None."""
+    return [None] * len(sizes) if per_row is None else np.split(per_row, np.cumsum(sizes)[:-1], axis=-1)
+
+
 def gather_rows(inputs: Partitions[Inputs], sizes: Sequence[int], rows: Ints) -> Inputs:
     """Collect these ascending rows from partitions of these sizes, in this process."""
     own_rows = by_partition(rows, sizes)
@@ -110,9 +115,7 @@ class Examples:
 
     def map(self, step: Callable[..., Result], *per_row: Any) -> Partitions[Result]:
         """Apply `step(inputs, ...)` to each partition, with its slice of each array. None stays None."""
-        ends = np.cumsum(self.sizes)[:-1]
-        slices = ([None] * len(self.sizes) if each is None else np.split(each, ends) for each in per_row)
-        return self.inputs.map(step, *slices)
+        return self.inputs.map(step, *(split_by_partition(each, self.sizes) for each in per_row))
 
     def for_two_readings(self) -> Self:
         """Return the same examples, whose inputs are read only once if they fit in memory."""

@@ -11,7 +11,7 @@ import numpy as np
 from oddsmith.classifier.drift.baseline import Baseline
 from oddsmith.classifier.drift.bins import Binning, TopicSpace
 from oddsmith.classifier.drift.hours import Spans, compare_hours
-from oddsmith.classifier.drift.labelling import positive_weights, weights_by_partition, weights_of
+from oddsmith.classifier.drift.labelling import positive_weights, weights_of
 from oddsmith.classifier.drift.observing import (
     DriftVariable,
     Observations,
@@ -47,6 +47,7 @@ from oddsmith.engine.drift import (
     expected_auc,
     power_sums,
 )
+from oddsmith.engine.partitions import split_by_partition
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import DataWarning
 from oddsmith.tabular.column_types.registry import type_of
@@ -166,10 +167,10 @@ def compare_periods(
 
     `periods` has each row's period, from 0, or -1 to leave the row out.
     """
-    observer, ends = Observer(classifier, table, progress), np.cumsum(table.partition_sizes)[:-1]
-    count, own_weights = int(periods.max()) + 1, weights_by_partition(positive_weights(weights), table)
+    observer, count = Observer(classifier, table, progress), int(periods.max()) + 1
     step = partial(_count, classifier, reference.bins, reference.topics, reference.outputs, count)
-    partitions = observer.apply(step, np.split(periods, ends), np.split(is_labelled, ends), own_weights)
+    per_row = periods, is_labelled, positive_weights(weights)
+    partitions = observer.apply(step, *(split_by_partition(each, table.partition_sizes) for each in per_row))
     total, first = next(partitions)
     kept = [first]
     for own, posteriors in partitions:

@@ -109,8 +109,3 @@ def positive_weights(weights: Floats | None) -> Floats | None:
 
 def weights_of(weights: Floats | None, rows: Ints | slice) -> Floats | None:
     return None if weights is None else weights[:, rows]
-
-
-def weights_by_partition(weights: Floats | None, table: Table) -> list[Floats] | list[None]:
-    sizes = table.partition_sizes
-    return [None] * len(sizes) if weights is None else np.split(weights, np.cumsum(sizes)[:-1], axis=1)

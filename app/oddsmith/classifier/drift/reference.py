@@ -26,7 +26,6 @@ from oddsmith.classifier.drift.labelling import (
     no_labels,
     positive_weights,
     reference_weightings,
-    weights_by_partition,
     weights_of,
 )
 from oddsmith.classifier.drift.observing import (
@@ -45,7 +44,7 @@ from oddsmith.classifier.terms.vectors import vector_features
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.drift import SampleMean, count_in_bins, effective_counts, power_sums
-from oddsmith.engine.partitions import by_partition
+from oddsmith.engine.partitions import by_partition, split_by_partition
 from oddsmith.engine.progress import Progress, no_progress, stage
 from oddsmith.errors import DataWarning, InvalidInputError
 from oddsmith.tabular.column_types.registry import type_of
@@ -116,7 +115,7 @@ def describe_reference(
         *observer.apply(
             partial(_summarise, classifier),
             by_partition(chosen, table.partition_sizes),
-            *(weights_by_partition(positive_weights(each), table) for each in weightings),
+            *(split_by_partition(positive_weights(each), table.partition_sizes) for each in weightings),
         ),
         strict=True,
     )

@@ -22,6 +22,7 @@ from oddsmith.classifier.readers.vectors import EmbeddingReader, encode_ahead
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.terms.base import CellCheck
 from oddsmith.classifier.terms.sets import readers_of
+from oddsmith.engine.arrays import Floats
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.partitions import Partitions, Result
 from oddsmith.engine.progress import Progress, no_progress, stage
@@ -71,6 +72,10 @@ class Scoring:
             self._counts.update({key: count for key, count in counts.items() if key[1] in self._present})
             progress(done / len(sizes))
             yield result
+
+    def log_posteriors(self) -> Floats:
+        """Return the (classes, rows) log-posteriors of the whole table."""
+        return np.concatenate(list(self.apply(_log_posteriors)), axis=1)
 
     @property
     def warnings(self) -> list[DataWarning]:
@@ -126,3 +131,7 @@ def _score(
         for column, count in zip(check.reader.columns, by_column, strict=True):
             counts[check.code, column.name, check.fault] = count
     return use(log_posteriors, inputs, *beside), counts
+
+
+def _log_posteriors(log_posteriors: Floats, inputs: Inputs) -> Floats:
+    return log_posteriors

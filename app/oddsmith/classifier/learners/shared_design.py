@@ -26,7 +26,7 @@ from oddsmith.engine.logistic.objective import Objective
 from oddsmith.engine.logistic.penalty import Penalty
 from oddsmith.engine.logistic.pilot import Pilot
 from oddsmith.engine.logistic.solver import START_TOLERANCE, Solution, minimise, starting_point
-from oddsmith.engine.partitions import Examples, InMemory
+from oddsmith.engine.partitions import Examples, InMemory, split_by_partition
 from oddsmith.engine.progress import Progress
 
 
@@ -88,7 +88,7 @@ class SharedDesign:
         step = partial(_build_partition, base, splits, self._slices)
         self._design = examples.map(step, fold_ids, examples.labels, examples.weights).keep(resident=True)
         # A partition of a sample may be empty.
-        parts = np.split(base.has_fold[fold_ids], np.cumsum(examples.sizes)[:-1])
+        parts = split_by_partition(base.has_fold[fold_ids], examples.sizes)
         self._sizes = np.array([np.count_nonzero(each) for each in parts])
         if extra:
             self._design = InMemory([*self._design, *map(self._extra_partition, extra)])

@@ -13,8 +13,7 @@ from oddsmith.classifier.task.checks import missing_target
 from oddsmith.classifier.task.targets import MAX_CLASSES, read_labels
 from oddsmith.classifier.validation.held_out import ValidationResult
 from oddsmith.classifier.validation.weighting import filled_column, read_weights
-from oddsmith.engine.arrays import Floats, Ints
-from oddsmith.engine.data import Inputs
+from oddsmith.engine.arrays import Ints
 from oddsmith.engine.metrics.experiment import Outcomes
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
@@ -37,7 +36,7 @@ def apply_to_test_set(
     rows, unseen = np.flatnonzero(labels.codes >= 0), labels.classes[len(classifier.classes) :]
     _require_testable(labels.column.name, labels.codes[rows], classifier.classes, unseen)
     scoring = Scoring(classifier, table, progress)
-    log_posteriors = np.concatenate(list(scoring.apply(_log_posteriors)), axis=1)
+    log_posteriors = scoring.log_posteriors()
     warnings = [*scoring.warnings, *missing_target(labels.column, labels.codes >= 0)]
     if unseen:
         message = f"The model never saw the labels {listed(unseen)}. Their rows count as errors."
@@ -76,10 +75,6 @@ def _groups(table: Table, name: str | None, rows: Ints) -> Ints | None:
         return None
     codes = read_labels(table, column.name, most=None).codes[rows]
     return codes if np.bincount(codes + 1)[1:].max(initial=0) > 1 else None
-
-
-def _log_posteriors(log_posteriors: Floats, inputs: Inputs) -> Floats:
-    return log_posteriors
 
 
 def _require_testable(target: str, actual: Ints, classes: Sequence[str], unseen: Sequence[str]) -> None:
