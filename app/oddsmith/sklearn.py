@@ -50,10 +50,20 @@ __all__ = ["OddsmithClassifier", "OddsmithWarning"]
 
 _MOST_DENSE_CELLS = 100_000_000
 _MOST_PICTURES = 12
+_READ_OPTIONS = [
+    "types",
+    "missing",
+    "missing_in",
+    "not_missing",
+    "decimal",
+    "date_order",
+    "case_sensitive",
+    "literal",
+]
 _LABEL = TypeAdapter[str](Label)
 _LIMITING = threading.Lock()
 
-_Table: TypeAlias = nw.DataFrame[Any] | NDArray[Any] | sparse.csr_array
+_FrameOrArray: TypeAlias = nw.DataFrame[Any] | NDArray[Any] | sparse.csr_array
 
 
 class OddsmithWarning(UserWarning):
@@ -188,7 +198,7 @@ class OddsmithClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         Path(path).write_bytes(serialising.export(self._classifier))
 
-    def _checked(self, table: Any) -> _Table:
+    def _checked(self, table: Any) -> _FrameOrArray:
         """Return a data frame of any library as one of narwhals, a sparse matrix as CSR, or else an array."""
         frame = nw.from_native(table, pass_through=True)
         frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
@@ -279,7 +289,7 @@ def _made_dense(matrix: Any) -> NDArray[Any]:
     return dense
 
 
-def _named_columns(table: _Table) -> tuple[dict[str, FrameColumn], list[DataWarning]]:
+def _named_columns(table: _FrameOrArray) -> tuple[dict[str, FrameColumn], list[DataWarning]]:
     """Key the columns by name, and warn of names that repeat. An array's are `x0`, `x1` and so on."""
     if isinstance(table, sparse.csr_array):
         return {FEATURES: table}, []
@@ -355,18 +365,8 @@ def _with_text_keys(value: Any) -> Any:
 
 
 def _read_options(upload: Mapping[str, Any] | None) -> ReadOptions:
-    known = (
-        "types",
-        "missing",
-        "missing_in",
-        "not_missing",
-        "decimal",
-        "date_order",
-        "case_sensitive",
-        "literal",
-    )
-    if unknown := [name for name in upload or () if name not in known]:
-        raise ValueError(f"upload has {listed(unknown)}. Use only {listed(known)}.")
+    if unknown := [name for name in upload or () if name not in _READ_OPTIONS]:
+        raise ValueError(f"upload has {listed(unknown)}. Use only {listed(_READ_OPTIONS)}.")
     return TypeAdapter(ReadOptions).validate_python(upload) if upload else ReadOptions()
 
 

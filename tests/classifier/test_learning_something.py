@@ -223,7 +223,7 @@ def test_a_sample_of_a_table_of_counts_divides_its_own_rows(first):
     sampled = np.arange(len(first), len(frame))
     sample = open_task(table(frame), Recipe(target="y", weight_column="n")).take(sampled)
     divided = with_counts_divided(sample, 5)
-    assert divided.count_shares is not None
+    assert divided.divided_counts is not None
     by_row = np.bincount(divided.table_rows, divided.weights, len(frame))
     assert by_row == approx([0] * len(first) + COUNTS.n.tolist())
 

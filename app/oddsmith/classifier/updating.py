@@ -1,9 +1,8 @@
 """An update makes Naive Bayes learn or forget rows, by adding or subtracting their statistics."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -26,8 +25,6 @@ from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.errors import MOST_WARNINGS, DataWarning, InvalidInputError, quoted, within
 from oddsmith.tabular.values.arrays import invalid_cell
 from oddsmith.tabular.values.cells import read_level
-
-Row: TypeAlias = Mapping[str, Any]
 
 PRIORS_LAPSED = DataWarning(
     "priors_lapsed", 'The classes changed, so their frequencies replace "priors". Train anew to set others.'
@@ -55,7 +52,7 @@ def inherited_decision(parent: Classifier, child: Classifier) -> Decision | None
     return decision
 
 
-def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) -> Classifier:
+def update(classifier: Classifier, learn: Rows, forget: Rows) -> Classifier:
     """Learn and forget rows, like `partial_fit`.
 
     The result equals retraining, except that bins, tf-idf weights and calibration stay as they were fitted.
@@ -96,7 +93,7 @@ def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) 
     return updated.learner.assemble(updated, [])
 
 
-def _matched(classifier: Classifier, field: str, rows: Sequence[Row]) -> tuple[Rows, list[DataWarning]]:
+def _matched(classifier: Classifier, field: str, rows: Rows) -> tuple[Rows, list[DataWarning]]:
     """Rename the rows' keys to the model's columns, require a class, and give a weight of 1 by default."""
     weight = classifier.recipe.weight_column
     match = RowMatcher(classifier, [classifier.target.name, *classifier.role_columns])

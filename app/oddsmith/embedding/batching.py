@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Tokens: TypeAlias = list[int]
+TokenIds: TypeAlias = list[int]
 Vectors: TypeAlias = NDArray[np.float32]
 
 # A larger batch would save no time, and would keep other requests waiting for longer.
@@ -25,7 +25,7 @@ _PADDING_A_RUN_SAVED = 5
 class _Waiting(NamedTuple):
     """A _Waiting holds some queued texts of one length, and the future for their vectors."""
 
-    texts: list[Tokens]
+    texts: list[TokenIds]
     result: Future[Vectors]
 
     @property
@@ -40,13 +40,13 @@ class TextBatcher:
     of one length at a time. Any thread may call `map`.
     """
 
-    def __init__(self, run: Callable[[Sequence[Tokens]], Vectors], threads: int, *, may_pad: bool) -> None:
+    def __init__(self, run: Callable[[Sequence[TokenIds]], Vectors], threads: int, *, may_pad: bool) -> None:
         self._run, self._threads, self._most_padding = run, threads, _PADDING_A_RUN_SAVED * may_pad
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="encoder")
         self._waiting: list[_Waiting] = []
         self._lock = threading.Lock()
 
-    def map(self, texts: Sequence[Tokens]) -> Iterator[tuple[list[int], Vectors]]:
+    def map(self, texts: Sequence[TokenIds]) -> Iterator[tuple[list[int], Vectors]]:
         """Encode the texts a batch at a time, and yield each batch's positions in `texts` and its vectors.
 
         A caller has only a few batches waiting at once, so a short request does not queue behind a long one.
@@ -60,7 +60,7 @@ class TextBatcher:
         for places, result in running:
             yield places, result.result()
 
-    def _submit(self, texts: list[Tokens]) -> Future[Vectors]:
+    def _submit(self, texts: list[TokenIds]) -> Future[Vectors]:
         waiting = _Waiting(texts, Future())
         with self._lock:
             self._waiting.append(waiting)
@@ -97,7 +97,7 @@ def _padded_size(batch: Sequence[_Waiting]) -> int:
     return max(each.length for each in batch) * sum(len(each.texts) for each in batch)
 
 
-def _batches(texts: Sequence[Tokens]) -> Iterator[list[int]]:
+def _batches(texts: Sequence[TokenIds]) -> Iterator[list[int]]:
     def length_at(place: int) -> int:
         return len(texts[place])
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oddsmith.cores import usable_cores
-from oddsmith.embedding.batching import TextBatcher, Tokens, Vectors
+from oddsmith.embedding.batching import TextBatcher, TokenIds, Vectors
 from oddsmith.embedding.files import POOLED_OUTPUT, EncoderFiles, not_an_encoder, require_extra
 from oddsmith.embedding.modules import Pooler, unit_length
 from oddsmith.engine.arrays import Bools
@@ -92,7 +92,7 @@ class SentenceEncoder:
         """Say whether the encoder knows no token of a text, without running its graph."""
         return self._tokeniser.tokenise(text).is_unknown
 
-    def _run(self, texts: Sequence[Tokens]) -> Vectors:
+    def _run(self, texts: Sequence[TokenIds]) -> Vectors:
         lengths = np.array([len(text) for text in texts])
         is_token = np.arange(lengths.max()) < lengths[:, None]
         ids = np.zeros(is_token.shape, np.int64)
@@ -131,7 +131,7 @@ class SentenceEncoder:
         ]
         return np.array_equal(*self._together_and_alone(texts))
 
-    def _together_and_alone(self, texts: Sequence[Tokens]) -> tuple[Vectors, Vectors]:
+    def _together_and_alone(self, texts: Sequence[TokenIds]) -> tuple[Vectors, Vectors]:
         return self._run(texts), np.vstack([self._run([text]) for text in texts])
 
 
@@ -152,7 +152,7 @@ def loaded_encoder(
 class _Tokenised(NamedTuple):
     """A _Tokenised holds a text's tokens, whether the text was cut, and whether every token is unknown."""
 
-    tokens: Tokens
+    tokens: TokenIds
     is_cut: bool
     is_unknown: bool
 

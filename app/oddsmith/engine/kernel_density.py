@@ -1,7 +1,7 @@
 """This module estimates a number's density in each class, by Gaussian kernels on a histogram of its values.
 
 p(x) = Σ w φ((x - v) / h) / (n h), over the values v with weights w that sum to n. The bandwidth h is R's
-`bw.nrd0` (Silverman's rule of thumb). Like R, we work p out at knots and interpolate, so that the time to
+`bw.nrd0` (Silverman's rule of thumb). As in R, p is worked out at knots and interpolated, so the time to
 score a row does not grow with n. The knots lie on a lattice, which has a step of h / 3 from the median.
 
 A millionth of a Cauchy density about the median is added. Far from all values it takes over, so that a
@@ -43,19 +43,19 @@ def moments_of(sample: Histogram) -> Moments:
     return Moments.of(sample.mean[None], Grouping.of(np.zeros(len(sample.mean), int), 1, sample.weight))
 
 
-class _Without(NamedTuple):
-    """This class stands for several copies of a sample, each with some weight taken from one bucket."""
+class _ReducedSamples(NamedTuple):
+    """_ReducedSamples are copies of a sample, each with some weight taken from one of its buckets."""
 
     sample: Histogram
     buckets: Ints
     weights: Floats
 
     @classmethod
-    def nothing(cls, sample: Histogram) -> Self:
+    def unreduced(cls, sample: Histogram) -> Self:
         return cls(sample, np.zeros(1, np.intp), np.zeros(1))
 
     @classmethod
-    def each(cls, sample: Histogram, values: Floats, weights: Floats) -> Self:
+    def without_each(cls, sample: Histogram, values: Floats, weights: Floats) -> Self:
         return cls(sample, np.maximum(sample.buckets_of(values), 0), weights)
 
     @property
@@ -136,7 +136,7 @@ class KernelDensity:
     @np.errstate(over="ignore")
     def of(cls, sample: Histogram, bandwidth: float) -> Self:
         """Keep the knots that some kernel reaches, and the coarse ones. The others would lie in line."""
-        median, step = _Without.nothing(sample).quantile(0.5), bandwidth / _STEPS_A_BANDWIDTH
+        median, step = _ReducedSamples.unreduced(sample).quantile(0.5), bandwidth / _STEPS_A_BANDWIDTH
         centres = (sample.mean - median) / step
         is_near = np.abs(centres) < _LAST_STEP - _REACH
         centres, shares = centres[is_near, None], sample.weight[is_near, None] / sample.weight.sum()
@@ -172,7 +172,7 @@ class ColumnDensities:
         if len(self.pooled.mean) < 2:
             return []
         return [
-            KernelDensity.of(sample, max(_Without.nothing(spread).bandwidth()[0], self._floors[0]))
+            KernelDensity.of(sample, max(_ReducedSamples.unreduced(spread).bandwidth()[0], self._floors[0]))
             for sample, spread in map(self._sources, self.by_class)
         ]
 
@@ -190,10 +190,11 @@ class ColumnDensities:
             taken = weights[rows] * ((labels[rows] == label) | (sample is not own))
             bandwidths = np.full(len(numbers), density.bandwidth)
             bandwidths[rows] = np.maximum(
-                _Without.each(spread, numbers[rows], weights[rows]).bandwidth(), self._floors[0]
+                _ReducedSamples.without_each(spread, numbers[rows], weights[rows]).bandwidth(),
+                self._floors[0],
             )
             scores[label] = density.log_density(numbers)
-            scores[label, rows] = _Without.each(sample, numbers[rows], taken).log_density(
+            scores[label, rows] = _ReducedSamples.without_each(sample, numbers[rows], taken).log_density(
                 numbers[rows], bandwidths[rows]
             )
             least = np.minimum(least, bandwidths)
@@ -201,7 +202,7 @@ class ColumnDensities:
             # Leaving out an end of the least gap removes up to two gaps, which may raise the least bandwidth
             # to a third of the next one. A row for which that could matter is refitted.
             first = np.diff(self.pooled.mean).argmin()
-            buckets = _Without.each(self.pooled, numbers, weights).buckets
+            buckets = _ReducedSamples.without_each(self.pooled, numbers, weights).buckets
             is_alone = subtract_counts(self.pooled.weight[buckets], weights) <= 0
             is_at_gap = np.isin(buckets, [first, first + 1]) & ~np.isnan(numbers)
             scores[:, is_at_gap & is_alone & (least < self._floors[2])] = np.nan

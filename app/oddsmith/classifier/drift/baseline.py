@@ -54,10 +54,8 @@ class LabelledRows:
         weights = np.ones((2, len(labels))) if weights is None else weights
         kept, scale = np.flatnonzero((labels >= 0) & (weights[0] > 0)), 1.0
         if len(kept) > (most := MOST_SAMPLE_CELLS // len(log_posteriors)):
-            kept, total = (
-                np.sort(np.random.default_rng(0).choice(kept, most, replace=False)),
-                weights[0, kept].sum(),
-            )
+            total = weights[0, kept].sum()
+            kept = np.sort(np.random.default_rng(0).choice(kept, most, replace=False))
             scale = total / weights[0, kept].sum()
         own = weights[:, kept] * [[scale], [scale**2]]
         return cls(classifier, log_posteriors[:, kept], labels[kept], own, least_units)

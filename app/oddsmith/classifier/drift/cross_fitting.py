@@ -70,11 +70,7 @@ def cross_fit_sample(
     """
     if not _may_flatter_its_rows(classifier):
         return None
-    matches = (
-        sample
-        if reference is trained_on
-        else _matching_training_rows(classifier, trained_on, reference, sample)
-    )
+    matches = _matching_training_rows(classifier, trained_on, reference, sample)
     if np.mean(matches >= 0) < _LEAST_OVERLAP or (opened := _folded(classifier, trained_on)) is None:
         return None
     task, folds = opened
@@ -120,6 +116,8 @@ def _matching_training_rows(
     classifier: Classifier, trained_on: Table, reference: Table, sample: Ints
 ) -> Ints:
     """Return for each sampled row a training row that has the same features, or -1."""
+    if reference is trained_on:
+        return sample
 
     def hashes(table: Table) -> Ints:
         table = aligned(table, classifier, needs_target=False)

@@ -116,10 +116,10 @@ class SemiSupervisedSet(TrainingSet):
         return replace(self, start=start, is_inner=True)
 
     def fitter(self, folds: Folds) -> Fitter:
-        return _Fitter(self, folds)
+        return _SemiSupervisedFitter(self, folds)
 
 
-class _Fitter:
+class _SemiSupervisedFitter:
     """This fitter adds rows to each split's own training rows, so nothing in them comes from a test row."""
 
     def __init__(self, training: SemiSupervisedSet, folds: Folds) -> None:
@@ -218,20 +218,15 @@ def _guessed_rows(split: SemiSupervisedSet, pool: Pool, first: AdditiveModel) ->
         return []
     # A table of counts repeats its rows, and the graph has each of them once.
     nodes, node_of_row = np.unique(split.table_rows, return_inverse=True)
-    seeds, shares = (
-        np.zeros((len(nodes), rows.class_count)),
-        1 if rows.weights is None else rows.weights / unit,
-    )
+    seeds = np.zeros((len(nodes), rows.class_count))
+    shares = 1 if rows.weights is None else rows.weights / unit
     np.add.at(seeds, (node_of_row, rows.labels), _TRUE_SEED * shares)
     line = cast(Coefficients, first.features[split.text].effect.coefficients())
     scores = (line.weights.T @ pool.vectors)[:, is_usable] + (first.intercept + line.offset)[:, None]
     graph = pool.neighbours.graph(np.concatenate([np.isin(pool.labelled, nodes), is_usable]))
-    mass = spread(graph, np.concatenate([seeds, np.exp(log_normalise(scores).T)], dtype=np.float32))[
-        len(nodes) :
-    ]
-    fitted = np.sort(
-        np.random.default_rng(0).permutation(count)[: _INNER_GUESSES if split.is_inner else None]
-    )
+    seeds = np.concatenate([seeds, np.exp(log_normalise(scores).T)], dtype=np.float32)
+    mass, most = spread(graph, seeds)[len(nodes) :], _INNER_GUESSES if split.is_inner else count
+    fitted = np.sort(np.random.default_rng(0).permutation(count)[:most])
     guesses = sharpened(mass[fitted], first.class_counts).T
     vectors = pool.vectors.take(np.flatnonzero(is_usable)[fitted], axis=1)
     return [ExtraRows(split.text, vectors, guesses, _GUESS_WEIGHT * unit * count / len(fitted))]

@@ -37,8 +37,8 @@ def inner_folds(task: Task, repeats: int = 1, most_splits: int = INNER_FOLDS) ->
 
 
 def _all_folds(task: Task, repeats: int) -> list[Folds]:
-    if task.count_shares is not None:
-        _, ids = np.unique(task.count_shares.folds[task.labels >= 0], return_inverse=True)
+    if task.divided_counts is not None:
+        _, ids = np.unique(task.divided_counts.folds[task.labels >= 0], return_inverse=True)
         return resampling.predefined(task.labels, ids) if ids.any() else []
     labels = task.labels_with_weight
     units = resampling.count_units(labels, task.groups, task.times)
@@ -60,7 +60,7 @@ def with_terms_chosen(task: Task, recipe: Recipe, progress: Progress) -> Recipe:
 
 
 class _SplitsAlike(NamedTuple):
-    """This class holds the splits that have the same terms, with their shared training set and fitter."""
+    """_SplitsAlike holds the splits that have the same terms, with their shared training set and fitter."""
 
     folds: Folds
     training: TrainingSet

@@ -48,7 +48,7 @@ class SearchResult(NamedTuple):
 
 @dataclass(frozen=True)
 class _BestSoFar:
-    """A _BestSoFar holds one learner's best trials so far. Each stage of the search returns a new copy."""
+    """_BestSoFar holds one learner's best trials. Each stage of the search returns a new copy."""
 
     learner: type[Learner]
     plainest: Trial

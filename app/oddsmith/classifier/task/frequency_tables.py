@@ -13,7 +13,7 @@ import numpy as np
 
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.hashing import hash_table
-from oddsmith.classifier.task.task import CountShares, Task
+from oddsmith.classifier.task.task import DividedCounts, Task
 from oddsmith.engine import resampling
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.tabular.schema import Column
@@ -94,4 +94,6 @@ def with_counts_divided(task: Task, folds: int) -> Task:
     rows, fold_ids, counts = resampling.divide_counts(task.labels, task.weights / unit, folds)
     divided = task.take(rows)
     labels = np.where(fold_ids < 0, -1, divided.labels).astype(task.labels.dtype)
-    return replace(divided, labels=labels, weights=counts * unit, count_shares=CountShares(fold_ids, unit))
+    return replace(
+        divided, labels=labels, weights=counts * unit, divided_counts=DividedCounts(fold_ids, unit)
+    )

@@ -36,8 +36,8 @@ _BY_ROW = "labels", "weights", "groups", "subjects", "duplicates", "times"
 
 
 @dataclass(frozen=True)
-class CountShares:
-    """CountShares has each row's inner fold, once a table of counts has had its rows copied into folds."""
+class DividedCounts:
+    """DividedCounts has each row's inner fold, once a table of counts has had its rows copied into folds."""
 
     folds: Ints
     unit: float
@@ -82,7 +82,7 @@ class Task:
     """`has_label` marks the table's labelled rows, unless all are. Splits leave it as it is."""
     rows: Ints | None = None
     """If `rows` is set, the task has only these ascending rows of the table, which may repeat."""
-    count_shares: CountShares | None = None
+    divided_counts: DividedCounts | None = None
     readings: dict[str, tuple[Reader, Partitions[Any]]] = field(default_factory=dict)
     """`readings` caches each fitted reader and its data, by the reader's key."""
 
@@ -105,7 +105,7 @@ class Task:
         """`observations` counts the independent observations that each row stands for."""
         if self.weights is None:
             return (self.labels >= 0).astype(np.float64)
-        counts = self.weights / self.count_shares.unit if self.count_shares else np.sign(self.weights)
+        counts = self.weights / self.divided_counts.unit if self.divided_counts else np.sign(self.weights)
         return np.where(self.labels >= 0, counts, 0)
 
     @cached_property
@@ -119,11 +119,11 @@ class Task:
 
     def take(self, rows: Ints) -> Self:
         """Return a task of these ascending rows, which may repeat. No pass over it pays for the others."""
-        shares = self.count_shares
+        divided = self.divided_counts
         return replace(
             self,
             rows=rows if self.rows is None else self.rows[rows],
-            count_shares=shares and replace(shares, folds=shares.folds[rows]),
+            divided_counts=divided and replace(divided, folds=divided.folds[rows]),
             **{name: own[rows] for name in _BY_ROW if (own := getattr(self, name)) is not None},
         )
 

@@ -304,14 +304,12 @@ class InteractionTerm(Term):
 
     def feature(self, columns: tuple[Column, ...]) -> Interactions:
         first_date, known = len(columns) - len(self.cycles), set(self.columns)
-        if self.cycles.keys() != set(self.columns[max(first_date, self.numbers) :]) or not all(
-            self.cycles.values()
-        ):
+        last_columns = set(self.columns[max(first_date, self.numbers) :])
+        if self.cycles.keys() != last_columns or not all(self.cycles.values()):
             raise ValueError("the dates of an interaction are not the last of its term's columns")
         for first, second in self.pairs:
-            if not {first, second} <= known or (
-                first == second and not pairs_with_itself(self.cycles.get(first, ()))
-            ):
+            may_pair = first != second or pairs_with_itself(self.cycles.get(first, ()))
+            if not (may_pair and {first, second} <= known):
                 raise ValueError("an interaction is not of two of its term's columns")
         kinds = columns[: self.numbers], columns[self.numbers : first_date], columns[first_date:]
         return Interactions(self, MixedReader.of(*kinds))

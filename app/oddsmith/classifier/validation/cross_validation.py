@@ -110,7 +110,7 @@ def cross_validate(
 
 @dataclass(frozen=True)
 class _OuterSplits:
-    """This class holds the folds of each repeat, and the recipe and resampling that reproduce them.
+    """_OuterSplits holds the folds of each repeat, and the recipe and resampling that reproduce them.
 
     `repeats` is None for leave-one-out by row. `groups` has each row's group if the confidence intervals must
     allow for groups, and is otherwise None.
@@ -176,19 +176,19 @@ def _how_to_ungroup(asked: Recipe, recipe: Recipe) -> str:
     return advice
 
 
-class _Repeats(NamedTuple):
-    """This class holds each repeat's results, those at each size of a learning curve, and the warnings."""
+class _Results(NamedTuple):
+    """_Results holds each repeat's results, those at each size of a learning curve, and the warnings."""
 
     whole: list[HeldOut]
     curve: list[tuple[int, list[HeldOut]]]
     warnings: list[DataWarning]
 
 
-def _run_rows(splits: _OuterSplits, sizes: Sequence[int], progress: Progress) -> _Repeats:
+def _run_rows(splits: _OuterSplits, sizes: Sequence[int], progress: Progress) -> _Results:
     task, repeats, seed = splits.task, splits.repeats, getattr(splits.resampling, "seed", 0)
     if repeats is None:
         found = [leave_one_out(task, progress)]
-        return _Repeats(found, [], shared_across_splits(task, None, found[0].fingerprints))
+        return _Results(found, [], shared_across_splits(task, None, found[0].fingerprints))
     _limit_scores(repeats, len(task.classes))
     steps = stages(progress, (len(sizes) + 1) * len(repeats))
     checked = repeats[0] if may_share_features(task) else None
@@ -197,19 +197,19 @@ def _run_rows(splits: _OuterSplits, sizes: Sequence[int], progress: Progress) ->
     curve = [
         (size, [_with_fewer_rows(task, each, size, seed, next(steps)) for each in repeats]) for size in sizes
     ]
-    return _Repeats(found, curve, [*warnings, *unused_rows(repeats, task.labels)])
+    return _Results(found, curve, [*warnings, *unused_rows(repeats, task.labels)])
 
 
 def _run_counts(
     counts: SharedCounts, splits: _OuterSplits, sizes: Sequence[int], progress: Progress
-) -> _Repeats:
+) -> _Results:
     repeats, seed = splits.repeats, getattr(splits.resampling, "seed", 0)
     if repeats is None:
-        return _Repeats([counts.leave_one_out(progress)], [], [])
+        return _Results([counts.leave_one_out(progress)], [], [])
     _limit_scores(repeats, len(counts.task.classes))
     steps = stages(progress, len(sizes) + 1)
     curve = [(size, counts.hold_out(repeats, next(steps), size, seed)) for size in sizes]
-    return _Repeats(counts.hold_out(repeats, next(steps)), curve, [])
+    return _Results(counts.hold_out(repeats, next(steps)), curve, [])
 
 
 def _must_pool(outcomes: Outcomes, splits: _OuterSplits) -> bool:

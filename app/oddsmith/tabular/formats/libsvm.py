@@ -41,7 +41,7 @@ class _Lines(NamedTuple):
     number: int
 
 
-class _Rows(NamedTuple):
+class _ParsedLines(NamedTuple):
     labels: pa.StringArray
     queries: pa.StringArray
     indices: NDArray[np.int64]
@@ -108,7 +108,7 @@ def _blocks(lines: _Lines, dense: list[str] | None) -> Iterator[RowBlock]:
         yield [labels[own], *Entries.of(cells[own]).to_columns(dense), queries[own]]
 
 
-def _parse(lines: _Lines) -> _Rows:
+def _parse(lines: _Lines) -> _ParsedLines:
     try:
         return _parse_at_once(b"\n" + lines.data)
     except ValueError:
@@ -116,7 +116,7 @@ def _parse(lines: _Lines) -> _Rows:
         raise
 
 
-def _parse_at_once(data: bytes) -> _Rows:
+def _parse_at_once(data: bytes) -> _ParsedLines:
     """Parse lines that start and end with a line end, or raise a ValueError.
 
     Token i lies between the separators at `marks[i]` and `marks[i + 1]`. One before a colon is an index, one
@@ -136,10 +136,8 @@ def _parse_at_once(data: bytes) -> _Rows:
     is_colon, ends = kinds == _COLON, np.flatnonzero((kinds == _FEED) | (kinds == _RETURN))
     colons, others = np.flatnonzero(is_colon), np.flatnonzero(~(is_colon[:-1] | is_colon[1:]))
     firsts = others[marks[others + 1] > marks[others] + 1]
-    line, bounds = (
-        ends.searchsorted(firsts, side="right"),
-        np.append(colons.searchsorted(firsts), len(colons)),
-    )
+    line = ends.searchsorted(firsts, side="right")
+    bounds = np.append(colons.searchsorted(firsts), len(colons))
     # Each line that is not blank has one label, and all its pairs follow that label.
     _require(np.diff(line).all() and np.array_equal(np.append(0, colons.searchsorted(ends[line])), bounds))
     labels, names = tokens(firsts), tokens(colons - 1)
@@ -151,11 +149,8 @@ def _parse_at_once(data: bytes) -> _Rows:
         rows, written = bounds.searchsorted(places, side="right") - 1, tokens(colons[places])
         _require(np.array_equal(bounds[rows], places) and not pc.ascii_is_decimal(written).false_count)
         queries = written.take(pc.index_in(np.arange(len(labels)), pa.array(rows)))
-        names, colons, bounds = (
-            names.filter(~is_query),
-            colons[~is_query],
-            bounds - places.searchsorted(bounds),
-        )
+        names, colons = names.filter(~is_query), colons[~is_query]
+        bounds = bounds - places.searchsorted(bounds)
     lengths = pc.binary_length(names).to_numpy()
     _require(lengths.max(initial=0) <= _LONGEST_INDEX and not pc.ascii_is_decimal(names).false_count)
     indices = names.cast(pa.int64())
@@ -165,7 +160,7 @@ def _parse_at_once(data: bytes) -> _Rows:
     # Indices nearly always ascend within a row, and then none is repeated.
     falls = 1 + np.flatnonzero(np.diff(indices.to_numpy()) <= 0)
     _require(np.isin(falls, bounds).all() or entries.first_repeat() is None)
-    return _Rows(labels, queries, indices.to_numpy(), entries)
+    return _ParsedLines(labels, queries, indices.to_numpy(), entries)
 
 
 def _require(is_sound: object) -> None:

@@ -192,6 +192,6 @@ def training_placeholder_warnings(target: Column, features: Iterable[Column]) ->
 
 
 def _placeholder(column: Column) -> str | None:
-    # The first release's datasets have no `placeholder`, but they list their commonest levels.
+    # An older stored dataset has no `placeholder`, but it lists its commonest levels.
     levels = () if column.na_is_missing else column.top_levels
     return (column.profile and column.profile.placeholder) or next(filter(is_na_level, levels), None)

@@ -35,8 +35,8 @@ from oddsmith.tabular.formats.preview import filled_width, is_comment, is_note
 from oddsmith.tabular.options import Limits
 
 
-class _Piece(NamedTuple):
-    """A _Piece holds some whole records, all well quoted, and the columns that are likely plain numbers."""
+class _RawBlock(NamedTuple):
+    """A _RawBlock holds whole records, all well quoted, and the columns that are likely plain numbers."""
 
     data: bytes
     lines: int
@@ -83,7 +83,7 @@ class BodyReader:
 
     def blocks(self, file: IO[bytes], start: int, line: int, first_size: int) -> Iterator[RowBlock]:
         while True:
-            by_arrow = self.raw.map(self._parse_with_arrow, self._pieces(file, start, line, first_size))
+            by_arrow = self.raw.map(self._parse_with_arrow, self._raw_blocks(file, start, line, first_size))
             for parsed in takewhile(bool, by_arrow):
                 yield from self._checked(parsed)
                 start, line = start + parsed.size, line + parsed.lines
@@ -100,7 +100,7 @@ class BodyReader:
                 return
             start, line = start + parsed.size, line + parsed.lines
 
-    def _pieces(self, file: IO[bytes], start: int, line: int, first_size: int) -> Iterator[_Piece]:
+    def _raw_blocks(self, file: IO[bytes], start: int, line: int, first_size: int) -> Iterator[_RawBlock]:
         """Cut the file between records, until it ends or a quote is out of place."""
         while True:
             data, last = lines_at(file, start, _block_size(start, first_size), line, self.limits)
@@ -108,13 +108,13 @@ class BodyReader:
                 return
             whole = data[:end]
             # The last rows may be totals or notes, which are judged by their text.
-            piece = _Piece(whole, count_lines(whole), {} if last else self.raw.number_types)
+            piece = _RawBlock(whole, count_lines(whole), {} if last else self.raw.number_types)
             yield piece
             if last:
                 return
             start, line = start + end, line + piece.lines
 
-    def _parse_with_arrow(self, piece: _Piece) -> _Parsed | None:
+    def _parse_with_arrow(self, piece: _RawBlock) -> _Parsed | None:
         data, lines, number_types = piece
         block = parse_with_types(data, self.dialect, self.written_width, lines, number_types, self.header)
         block = block or parse_with_arrow(data, self.dialect, self.written_width, lines, {})

@@ -59,8 +59,8 @@ def open_xls(file: IO[bytes], limits: Limits) -> Iterator[Workbook]:
     yield Workbook(sheets, hidden, partial(_load, book, codes))
 
 
-class _Chain(dict[int, int]):
-    """A _Chain maps each file sector to the next, and raises on a second visit, so xlrd cannot loop."""
+class _SectorChain(dict[int, int]):
+    """A _SectorChain maps each file sector to the next, and raises on a second visit, so xlrd cannot loop."""
 
     def __getitem__(self, sector: int) -> int:
         if sector not in self:
@@ -71,7 +71,7 @@ class _Chain(dict[int, int]):
 def _workbook_stream(content: bytes) -> bytes:
     """Extract the workbook's bytes from an OLE2 container. Refuse one that has a password."""
     document = CompDoc(content, logfile=io.StringIO())
-    document.SSAT = _Chain(enumerate(document.SSAT))
+    document.SSAT = _SectorChain(enumerate(document.SSAT))
     if any(entry.name == "EncryptedPackage" for entry in document.dirlist):
         raise locked_workbook()
     stream: bytes | None = document.get_named_stream("Workbook") or document.get_named_stream("Book")
