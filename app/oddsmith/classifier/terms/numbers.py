@@ -1,4 +1,14 @@
-"""The terms of number columns share these base classes. Their sufficient statistics are moments."""
+"""The terms of number columns share these base classes. Their sufficient statistics are moments.
+
+A family of numbers subclasses four classes:
+
+- `NumberDistribution` gives `log_densities`, `parameters` and `sample`. For the exports it also gives
+  `coefficients` if its scores are linear, and else `pieces`.
+- `NumberFeature` estimates that `distribution` from each class's `Moments`. Those have no median, since
+  statistics must merge and subtract. It must allow for an empty class and a constant column.
+- `NumberTerm` has the `kind` that stored models name, any options, and `feature`, which adds a reader.
+- `Family` has the name and options that a recipe gives, and `terms`. `allows_spline` lets `smooth` bend it.
+"""
 
 import math
 from abc import abstractmethod
