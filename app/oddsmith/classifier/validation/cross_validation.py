@@ -21,8 +21,10 @@ from oddsmith.classifier.table import Table, find_column
 from oddsmith.classifier.task.directions import check_directions
 from oddsmith.classifier.task.duplicates import with_duplicates_together
 from oddsmith.classifier.task.frequency_tables import observation_weight_of
+from oddsmith.classifier.task.opening import open_task
 from oddsmith.classifier.task.subjects import read_groups
-from oddsmith.classifier.task.task import Task, open_task
+from oddsmith.classifier.task.task import Task
+from oddsmith.classifier.task.unlabelled import unlabelled_warnings
 from oddsmith.classifier.validation.held_out import (
     HeldOut,
     ValidationResult,
@@ -75,7 +77,8 @@ def cross_validate(
         repeats = make_folds(resampling, counts.labels, None, ordered=False)
         splits = _OuterSplits(task, task.recipe, resampling, repeats, None)
     task = splits.task
-    warnings = [*task.warnings_under(task.recipe), *check_directions(task), *leaking_columns(task)]
+    warnings = [*unlabelled_warnings(task, task.recipe), *task.warnings]
+    warnings += [*check_directions(task), *leaking_columns(task)]
     progress, sizes = task.encode_texts(progress), _checked_sizes(train_sizes or (), splits.repeats or ())
     run = (
         _run_rows(splits, sizes, progress) if counts is None else _run_counts(counts, splits, sizes, progress)
@@ -107,7 +110,7 @@ def cross_validate(
 
 @dataclass(frozen=True)
 class _OuterSplits:
-    """This class holds the folds of each repeat, and the recipe and resampling that reproduce them.
+    """_OuterSplits holds the folds of each repeat, and the recipe and resampling that reproduce them.
 
     `repeats` is None for leave-one-out by row. `groups` has each row's group if the confidence intervals must
     allow for groups, and is otherwise None.
@@ -147,8 +150,8 @@ def _outer_splits(task: Task, asked: Recipe, resampling: Resampling) -> _OuterSp
             raise
         raise InvalidInputError(error.code, error.detail + _how_to_ungroup(asked, recipe)) from None
     if groups is not None and task.subjects is None:
-        rows_in_all = np.count_nonzero(task.labels >= 0)
-        groups = groups if count_units(task.labels, groups) < _INDEPENDENT_SHARE * rows_in_all else None
+        has_many_copies = count_units(task.labels, groups) < _INDEPENDENT_SHARE * task.labelled_count
+        groups = groups if has_many_copies else None
     return _OuterSplits(task, recipe, resampling, repeats, groups)
 
 
@@ -173,19 +176,19 @@ def _how_to_ungroup(asked: Recipe, recipe: Recipe) -> str:
     return advice
 
 
-class _Repeats(NamedTuple):
-    """This class holds each repeat's results, those at each size of a learning curve, and the warnings."""
+class _Results(NamedTuple):
+    """_Results holds each repeat's results, those at each size of a learning curve, and the warnings."""
 
     whole: list[HeldOut]
     curve: list[tuple[int, list[HeldOut]]]
     warnings: list[DataWarning]
 
 
-def _run_rows(splits: _OuterSplits, sizes: Sequence[int], progress: Progress) -> _Repeats:
+def _run_rows(splits: _OuterSplits, sizes: Sequence[int], progress: Progress) -> _Results:
     task, repeats, seed = splits.task, splits.repeats, getattr(splits.resampling, "seed", 0)
     if repeats is None:
         found = [leave_one_out(task, progress)]
-        return _Repeats(found, [], shared_across_splits(task, None, found[0].fingerprints))
+        return _Results(found, [], shared_across_splits(task, None, found[0].fingerprints))
     _limit_scores(repeats, len(task.classes))
     steps = stages(progress, (len(sizes) + 1) * len(repeats))
     checked = repeats[0] if may_share_features(task) else None
@@ -194,19 +197,19 @@ def _run_rows(splits: _OuterSplits, sizes: Sequence[int], progress: Progress) ->
     curve = [
         (size, [_with_fewer_rows(task, each, size, seed, next(steps)) for each in repeats]) for size in sizes
     ]
-    return _Repeats(found, curve, [*warnings, *unused_rows(repeats, task.labels)])
+    return _Results(found, curve, [*warnings, *unused_rows(repeats, task.labels)])
 
 
 def _run_counts(
     counts: SharedCounts, splits: _OuterSplits, sizes: Sequence[int], progress: Progress
-) -> _Repeats:
+) -> _Results:
     repeats, seed = splits.repeats, getattr(splits.resampling, "seed", 0)
     if repeats is None:
-        return _Repeats([counts.leave_one_out(progress)], [], [])
+        return _Results([counts.leave_one_out(progress)], [], [])
     _limit_scores(repeats, len(counts.task.classes))
     steps = stages(progress, len(sizes) + 1)
     curve = [(size, counts.hold_out(repeats, next(steps), size, seed)) for size in sizes]
-    return _Repeats(counts.hold_out(repeats, next(steps)), curve, [])
+    return _Results(counts.hold_out(repeats, next(steps)), curve, [])
 
 
 def _must_pool(outcomes: Outcomes, splits: _OuterSplits) -> bool:
@@ -223,9 +226,7 @@ def _must_pool(outcomes: Outcomes, splits: _OuterSplits) -> bool:
 def _stratified_outcomes(task: Task, counts: SharedCounts | None, *, weighted: bool) -> Outcomes:
     """Cross-validate on up to ten stratified folds, for an unbiased AUC. A large table is sampled."""
     if counts is None and len(task.labels) > _ROWS_THAT_SHOW_A_BIAS:
-        is_sampled = np.zeros(len(task.labels), bool)
-        is_sampled[balanced_sample(task.labels, _ROWS_THAT_SHOW_A_BIAS)] = True
-        task = task.only(is_sampled).compacted()
+        task = task.take(balanced_sample(task.labels, _ROWS_THAT_SHOW_A_BIAS))
     labels = task.labels if counts is None else counts.labels
     (folds,) = k_fold(labels, task.groups, int(np.clip(count_units(labels, task.groups) // 4, 2, 10)))
     if counts is not None:
