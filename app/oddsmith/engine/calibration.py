@@ -18,6 +18,7 @@ from oddsmith.engine.statistics.base import ArrayReader, Arrays
 
 Method: TypeAlias = Literal["sigmoid", "isotonic", "temperature"]
 
+# An isotonic curve may reach 0 or 1, so probabilities stay this far from both and log loss stays finite.
 ISOTONIC_MARGIN = 1e-6
 # Unsmoothed models give infinite log-odds, which no curve can be fitted through.
 MAX_LOG_ODDS = 1e5

@@ -83,6 +83,14 @@ def test_99_may_be_an_id_or_a_count(name):
     assert read(f"{name},y\n" + "".join(f"{n},a\n" for n in [1, 2, 3, 99, 99])).cells(name)[-1] == 99
 
 
+def test_a_missing_value_with_a_decimal_comma_is_never_taken_for_two():
+    file = b"x;y\n1,5;a\n0;b\n-7,0;a\n2,5;b\n"
+    assert "in double quotes" in refusal(file, missing="n.a,-7,0")
+    assert read(file, missing='"-7,0"').cells("x") == [1.5, 0, None, 2.5]
+    assert read(file, missing="-7, 0").cells("x") == [1.5, None, None, 2.5]
+    assert read(b"x;y\n1.5;a\n0;b\n-7;a\n", missing="-7,0").cells("x") == [1.5, None, None]
+
+
 def test_missing_in_prefers_the_exact_name():
     assert read("co_2,CO2\n2,2\n3,3\n", missing_in="co_2:2").rows[0] == {"co_2": None, "CO2": 2}
 

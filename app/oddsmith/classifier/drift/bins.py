@@ -20,7 +20,9 @@ from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.drift import Whitening, effective_dimensions, power_sums, squares_to_nearest
 from oddsmith.tabular.values.entries import SPARSE, Entries
 
+# A level with this share of the rows gets a bin of its own. The other levels share bins by hash.
 _SHARE_OF_A_COMMON_LEVEL = 0.05
+# A number's bins hold about this share of the rows each, and a value that common gets its own.
 _SHARE_OF_A_BIN = 0.1
 _FEWEST_BINS = 5
 _FEWEST_ROWS_A_BIN = 20

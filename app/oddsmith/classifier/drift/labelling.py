@@ -21,6 +21,8 @@ from oddsmith.tabular.names import find_name
 WeightedSides: TypeAlias = Literal["both", "reference", "neither"]
 """This says whose weights count: the later rows' and the reference's, only the reference's, or nobody's."""
 
+# Weights or priors that raise the rarest class's share by this factor are taken for costs, and describe no
+# population.
 _EVENED_OUT = 1.5
 # A period whose rows all have weight 0 still needs a histogram.
 _LEAST_WEIGHTS = np.array([[1e-9], [1e-18]])

@@ -51,6 +51,7 @@ from oddsmith.tabular.column_types.registry import type_of
 
 _MOST_SAMPLE_ROWS = 100_000
 _FEWEST_SAMPLE_ROWS = 1000
+# A reference's own outcomes set the classes' baseline only if this share of its rows have one.
 _NEARLY_ALL = 0.9
 
 

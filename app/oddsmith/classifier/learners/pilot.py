@@ -1,6 +1,8 @@
 """A pilot is a fit to a sample in memory, which learns the penalties and guides the fit to all the rows.
 
 A regression needs one if it has splines, interactions, learned penalties, a lasso or monotone columns.
+The evidence penalises words about ten times more than cross-validation does, so on text alone `"l2": "auto"`
+does better than learned penalties.
 """
 
 from dataclasses import dataclass, replace

@@ -21,6 +21,8 @@ from oddsmith.engine.statistics.grouping import Grouping
 
 _FIRST_STEPS = 6
 _LATER_STEPS = 4
+# Each round adds the best so many interactions. Three-way terms gained nothing on the 42 tables of
+# `benchmarks.auto`.
 _ROUNDS = 2
 _PAIRS_A_ROUND = 16
 # Interactions are scored on at most so many components of each column, and of all the columns together.

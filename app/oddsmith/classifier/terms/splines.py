@@ -27,6 +27,7 @@ from oddsmith.tabular.values.numbers import number_label
 
 _FEWEST_KNOTS = 8
 _MOST_KNOTS = 64
+# All the splines of a model share about this many knots, so that a wide table stays quick to fit.
 _KNOTS_IN_ALL = 600
 
 

@@ -20,6 +20,7 @@ from oddsmith.engine.logistic.conjugate_gradients import JITTER
 _LEAST_VARIANCE = 1e-6
 _NARROWER = 1, 0.3, 0.1, 0.03, 0.01
 _PRIOR_VARIANCES = 0.01, 0.04, 0.16, 0.64
+# An interaction needs this log Bayes factor, or more among many columns.
 LEAST_SCORE = 4
 # Columns whose first components correlate so well are copies, such as minutes and their charge.
 _COPY = 0.95

@@ -30,6 +30,7 @@ from oddsmith.tabular.values import booleans
 from oddsmith.tabular.values.cells import canonical_label, sorted_levels
 
 _Z_AT_ONE_PERCENT = 2.326
+# A score is reported as reversed only if its AUC is this far below 0.5, and beyond chance.
 _MIN_REVERSAL = 0.05
 _MOST_COLUMNS_NAMED = 5
 

@@ -19,9 +19,13 @@ from oddsmith.tabular.names import name_key
 
 _LEARNED_NOTHING = "no_features", "no_signal"
 _LEAST_SHARE_OF_ROWS = 0.1
+# Handing off more rows flatters a model's accuracy, so a gate wants this share of the live version's
+# coverage.
 _LEAST_SHARE_OF_COVERAGE = 0.95
 _NOTABLE_SHARE = 0.1
 _LONG_LABEL = 8
+# A fit has collapsed if it keeps under this share of the AUC above 0.5, and loses this much AUC. One mistyped
+# number can cause that.
 _LEAST_SHARE_OF_SKILL, _NOTABLE_AUC = 0.75, 0.05
 _NUMBERS = re.compile(r"\d+")
 

@@ -32,6 +32,7 @@ from oddsmith.service.retraining.schemas import RetrainingGate
 _ONE_IN = 5
 # On rows of one class, any model that merely leans towards that class would win.
 _FEWEST_OF_OTHER_CLASSES = 3
+# An AUC below this, whose interval reaches 0.5, suggests that the outcomes came under the wrong ids.
 _WEAK_AUC = 0.6
 _NO_SKILL = DataWarning(
     "no_skill_shown",

@@ -108,6 +108,7 @@ class Offloader:
 
         return await _while_connected(client, in_turn())
 
+    # Downloads stay in this process, since a slow client would hold a request worker for as long as it liked.
     async def stream(self, pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
         """Yield a download's pieces, making each in a thread. A slow client holds no thread meanwhile."""
         while (piece := await to_thread.run_sync(next, pieces, None, limiter=self._streams)) is not None:

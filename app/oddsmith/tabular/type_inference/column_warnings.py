@@ -5,18 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
 from oddsmith.errors import MOST_WARNINGS, DataWarning, InvalidInputError, listed, quoted
-from oddsmith.tabular.options import option_text, with_fix
+from oddsmith.tabular.options import invalid_option, option_text, with_fix
 from oddsmith.tabular.schema import Column, ColumnTypeName, normalise
 from oddsmith.tabular.type_inference.column_stats import ColumnStats, Convention, ExampleCell, ParseCounts
 from oddsmith.tabular.type_inference.file_locale import DateOrderChoice, DecimalChoice, FileLocale
 from oddsmith.tabular.type_inference.value_types import FEW, is_named_as_codes
 from oddsmith.tabular.values.dates import serial_date
-from oddsmith.tabular.values.missing import ERROR_CELLS, INFINITIES, is_na_level
+from oddsmith.tabular.values.missing import ERROR_CELLS, INFINITIES, SENTINELS, is_na_level
 
 _Warnings = Iterator[DataWarning]
 
 _CORRECTION = "Correct the cell, or if it means unknown,"
 _ERRORS = ERROR_CELLS | INFINITIES
+_NUMBER_WITH_A_COMMA = re.compile(r"(?:^|,) *(?=(-?[0-9]+,[0-9]+) *(?:,|$))")
 _DATE_NAME = re.compile(
     r"(?i:(?<![a-z])(date|datum|fecha|dob|born|joined|created|updated)(?![a-z]))|[a-z]Date$|_(at|on)$"
 )
@@ -33,6 +34,8 @@ def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale, is_a
         )
         raise InvalidInputError("ambiguous_numbers", detail)
     has_commas = column.decimal == "," and stats.has_marks
+    if has_commas:
+        _require_plain_commas(locale.options.missing or "")
     if column.guessed and not is_usual_point:
         other = "," if column.decimal == "." else "."
         role = "the decimal mark" if column.decimal in example else "a thousands separator"
@@ -58,6 +61,17 @@ def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale, is_a
     if is_append and stats.long_id:  # A first upload would have read such a column as a category.
         complaint = f"{_cell(stats.long_id)} has more digits than a number keeps, and was rounded"
         yield _warning("long_numbers", column, complaint)
+
+
+def _require_plain_commas(missing: str) -> None:
+    """Refuse `missing=-999,0` for a file with decimal commas, where it may be one value or two."""
+    for number in _NUMBER_WITH_A_COMMA.findall(missing):
+        if (value := float(number.replace(",", "."))).is_integer() or value in SENTINELS:
+            raise invalid_option(
+                "missing",
+                f'has {number}, and the file has decimal commas. Write "{number}" in double quotes for one '
+                "value, or put a space after the comma for two",
+            )
 
 
 def date_warnings(column: Column, stats: ColumnStats, order: DateOrderChoice) -> _Warnings:
