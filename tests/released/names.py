@@ -1,4 +1,4 @@
-"""Lists the names that users type outside HTTP. At a release: python -m tests.released.names > names.txt"""
+"""Lists the names that users type outside HTTP, which `record.py` saves at a release."""
 
 import inspect
 from dataclasses import is_dataclass
@@ -41,7 +41,3 @@ def _names_in(path, value):
             elif parameter.kind is parameter.POSITIONAL_OR_KEYWORD and name != "self":
                 names.add(f"{path}({name} at {place})")
     return names
-
-
-if __name__ == "__main__":
-    print(*sorted(public_names()), sep="\n")

@@ -16,6 +16,7 @@ import pandas as pd
 from oddsmith.service.traffic.schemas import MAX_KEEP_DAYS
 from tests.classifier.tables import LR, NB, mixed, records
 from tests.embedding.encoders import tickets, tiny_encoder
+from tests.released.names import public_names
 from tests.service import serve
 
 ENCODER = "encoder"
@@ -104,8 +105,10 @@ def fill(api):
             gate={"min": {"auc": 0.5}},
         )
     )
-    rows |= {"awkward": [AWKWARD_ROW]} | fill_with_vectors(api)
+    evaluations.append(api.post("/evaluations/test", model="awkward", dataset="awkward"))  # by weights
+    rows |= {"awkward": [AWKWARD_ROW]} | fill_with_vectors(api) | fill_with_other_terms(api)
     fill_after_deployment(api)
+    fill_with_upkeep(api)
     return rows, [each["id"] for each in evaluations]
 
 
@@ -115,7 +118,31 @@ def fill_with_vectors(api):
     api.upload(table, name="tickets", types="text:text,taste:vector")
     api.post("/models", name="encoded", dataset="tickets", target="y", algorithm=LR, encoder=ENCODER)
     api.post("/models", name="vectors", dataset="tickets", target="y", algorithm=NB, features=["taste"])
-    return dict.fromkeys(("encoded", "vectors"), table[:3])
+    api.upload([row | {"y": None} if at > 9 else row for at, row in enumerate(table)], name="pool")
+    few_labels = {"encoder": ENCODER, "features": ["text"], "class_names": True, "unlabelled": "learn"}
+    api.post("/models", name="encoded-pool", dataset="pool", target="y", algorithm=LR, **few_labels)
+    return dict.fromkeys(("encoded", "encoded-pool", "vectors"), table[:3])
+
+
+def fill_with_other_terms(api):
+    """A sparse column, a calendar, a kernel, character n-grams and a half-life, beside words for missing."""
+    table = [
+        {
+            "y": "ab"[at % 2],
+            "basket": {f"item{at % 2}": 2, f"item{at % 5}": 1},
+            "placed": f"2024-{1 + at % 12:02}-{1 + at % 28:02} {8 + at % 2 * 9 + at % 3:02}:30",
+            "age": "unknown" if at == 7 else 20 + at % 2 * 9 + at % 11,
+            "note": f"{('parcel', 'refund')[at % 2]} number {at % 4}",
+        }
+        for at in range(60)
+    ]
+    api.upload(table, name="orders", types="basket:sparse,note:text")
+    shared = {"dataset": "orders", "target": "y", "features": ["basket", "placed", "age", "note"]}
+    families = {"placed": "calendar", "age": "kernel"}
+    api.post("/models", name="kernel", algorithm=NB, families=families, **shared)
+    families = {"placed": "calendar", "note": {"family": "multinomial", "character_ngrams": [2, 3]}}
+    api.post("/models", name="recent", algorithm=LR, families=families, half_life=20, **shared)
+    return dict.fromkeys(("kernel", "recent"), table[5:9])
 
 
 def fill_after_deployment(api):
@@ -133,10 +160,27 @@ def fill_after_deployment(api):
     api.http.delete("/datasets/grown@1").raise_for_status()
 
 
+def fill_with_upkeep(api):
+    """A monitor that is never due, a further recorded column, a gated retraining and a held-back version."""
+    rows = records(mixed(rows=150)[["size", "kind", "y"]])
+    api.upload(rows[:50], name="watched")
+    api.post("/models", name="watched", dataset="watched", target="y", algorithm=NB, features=["size"])
+    recording = {"id_column": "at", "keep_days": MAX_KEEP_DAYS, "columns": ["kind"]}
+    api.finish(api.http.put("/models/watched/recording", json=recording))
+    sent = {"rows": [row | {"at": at} for at, row in enumerate(rows[50:])]}
+    api.finish(api.http.post("/models/watched/predict", json=sent, headers={"Idempotency-Key": "once"}))
+    api.post("/models/watched/outcomes", rows=[{"id": row["at"], "label": row["y"]} for row in sent["rows"]])
+    monitor = {"every_seconds": MAX_KEEP_DAYS * 86_400, "window_days": MAX_KEEP_DAYS, "retrain": "always"}
+    api.finish(api.http.put("/models/watched/monitor", json=monitor))
+    api.post("/models/watched/monitor/run")
+    assert api.post("/models", name="watched", dataset="watched", target="kind", algorithm=NB)["held_back"]
+
+
 def answers(api, rows, evaluations):
     paths = ["/datasets", "/datasets/rows/rows", "/models", "/models/logit/coefficients", "/evaluations"]
     paths += ["/datasets/grown/rows", "/datasets/tickets/rows", "/models/curves/effects"]
-    paths += ["/models/served/recording", "/drift-checks"]
+    paths += ["/models/served/recording", "/drift-checks", "/datasets/orders/rows", "/datasets/watched/rows"]
+    paths += [f"/models/watched/{part}" for part in ("recording", "monitor", "events")]
     views = "roc", "predictions", "confusion-matrix"
     paths += [f"/evaluations/{each}/{view}" for each in evaluations for view in views]
     return {
@@ -155,6 +199,8 @@ def record(folder):
         with chdir(folder), serve(f"sqlite:///{scratch}/store.db", "--encoder", ENCODER, cold=True) as api:
             rows, evaluations = fill(api)
             (folder / "expected.json").write_text(json.dumps(answers(api, rows, evaluations)))
+            (folder / "openapi.json").write_bytes(api.http.get("/openapi.json").content)
+            (folder / "names.txt").write_text("".join(f"{name}\n" for name in sorted(public_names())))
             for name in rows:
                 (folder / f"{name}.model.json").write_bytes(api.http.get(f"/models/{name}/export").content)
         with closing(sqlite3.connect(f"{scratch}/store.db")) as store:

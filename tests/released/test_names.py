@@ -1,13 +1,15 @@
 """Every released name still works: routes, parameters, fields, values, flags, settings and Python methods.
 
-`openapi.json` is what the last release served at `/openapi.json`, and `names.txt` is what `names.py` printed
-then. Replace them only at a release. Replies may gain fields, and lists of values may gain values.
+Each `openapi.json` is what a release served, and the `names.txt` beside it has that release's other names.
+Those of format 2 are in this folder, and later ones in their format's. Replies may gain fields, and lists of
+values may gain values.
 """
 
 import json
 from pathlib import Path
 
 import jsonschema_rs
+import pytest
 
 from tests.classifier.tables import LR, NB, mixed, records
 from tests.released.names import public_names
@@ -15,6 +17,8 @@ from tests.released.record import COSTS, RECIPES
 from tests.service import strict_json
 
 RELEASED = json.loads(Path(__file__).with_name("openapi.json").read_text(encoding="utf-8"))
+DOCUMENTS = sorted(Path(__file__).parent.glob("**/openapi.json"))
+every_release = pytest.mark.parametrize("document", DOCUMENTS, ids=lambda path: path.parent.name)
 FRAME = mixed(rows=60).assign(pair=lambda frame: frame.y == "c0", fold=lambda frame: frame.index % 3)
 ROWS = records(FRAME[:3])
 DATASET = "released-rows"
@@ -274,18 +278,22 @@ def required_in_requests(document):
     return required
 
 
-def test_every_released_parameter_field_and_value_is_still_offered(api):
-    lost = http_names(RELEASED) - http_names(api.get("/openapi.json"))
+@every_release
+def test_every_released_parameter_field_and_value_is_still_offered(api, document):
+    lost = http_names(json.loads(document.read_bytes())) - http_names(api.get("/openapi.json"))
     # The release described `encoder` as any boolean, but refused true.
     assert sorted(each for each in lost if not each.endswith(".encoder: boolean")) == []
 
 
-def test_no_released_route_requires_more(api):
-    routes = {(each["method"], each["path"]) for each in OPERATIONS.values()}
-    added = required_in_requests(api.get("/openapi.json")) - required_in_requests(RELEASED)
+@every_release
+def test_no_released_route_requires_more(api, document):
+    released = json.loads(document.read_bytes())
+    routes = {(each["method"], each["path"]) for each in operations(released).values()}
+    added = required_in_requests(api.get("/openapi.json")) - required_in_requests(released)
     assert [each for each in added if each[:2] in routes] == []
 
 
-def test_every_released_flag_setting_and_python_name_is_still_there():
-    released = Path(__file__).with_name("names.txt").read_text().splitlines()
+@every_release
+def test_every_released_flag_setting_and_python_name_is_still_there(document):
+    released = document.with_name("names.txt").read_text().splitlines()
     assert sorted(set(released) - public_names()) == []

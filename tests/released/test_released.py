@@ -53,14 +53,13 @@ def revision_of(folder, scratch):
 
 
 def test_every_released_format_and_schema_has_fixtures(tmp_path):
-    """The current format, and the one migration that comes with it, get their fixtures at their release."""
     recorded = {
         folder.name: {json.loads(path.read_bytes())["format_version"] for path in folder.glob("*.model.json")}
         for folder in FORMATS
     }
-    assert recorded == {f"format-{number}": {number} for number in range(1, FORMAT_VERSION)}
+    assert recorded == {f"format-{number}": {number} for number in range(1, FORMAT_VERSION + 1)}
     newest = ScriptDirectory(str(shipped("migrations"))).get_revision("head")
-    assert revision_of(FORMATS[-1], tmp_path) in (newest.revision, newest.down_revision)
+    assert revision_of(FORMATS[-1], tmp_path) == newest.revision
 
 
 @every_release
@@ -90,23 +89,26 @@ def test_its_models_mean_the_same_when_exported_again(folder, tmp_path):
         assert_kept(load(tmp_path / name, folder).predict(expected["rows"][name]), predictions, name)
 
 
-@every_release
+@pytest.mark.parametrize("folder", FORMATS[:2], ids=lambda folder: folder.name)
 def test_its_recipes_still_mean_no_groups_and_independent_rows(folder):
     recipe = read_export((folder / "logit.model.json").read_bytes()).recipe
     assert (recipe.group_column, recipe.duplicates) == (False, "independent")
 
 
-def assert_answers_later_routes(api):
+def assert_answers_later_routes(api, folder):
     for model in api.get("/models")["items"]:
         assert model["id"] in api.http.get(f"/models/{model['id']}/card").raise_for_status().text
     for check in api.get("/drift-checks")["items"]:
-        assert (check["worse_than_expected"], check["periods"][0]["classes"]) == (False, [])
+        if folder.name == "format-2":
+            assert (check["worse_than_expected"], check["periods"][0]["classes"]) == (False, [])
+        assert api.http.get(f"/ui/models/{check['model']}/upkeep").is_success
         assert "Expected and actual" in api.http.get(f"/drift-checks/{check['id']}/report").text
     for evaluation in api.get("/evaluations")["items"]:
         path = f"/evaluations/{evaluation['id']}"
         sources = {name: evaluation[name] for name in ("dataset", "model") if name in evaluation}
         assert evaluation in api.get("/evaluations", **sources)["items"]
         assert api.http.get(f"{path}/report").is_success
+        assert api.http.get(f"/ui{path}").is_success
         (item,) = api.get(f"{path}/predictions", limit=1, columns=evaluation["target"])["items"]
         assert str(item["cells"][evaluation["target"]]) == item["actual"]
         if item["label"] is not None:
@@ -172,7 +174,7 @@ def test_its_database_is_served_and_can_be_built_on(folder, backend, database_ur
                 predictions,
                 name,
             )
-        assert_answers_later_routes(api)
+        assert_answers_later_routes(api, folder)
         assert api.post("/models/bayes/update", forget=expected["rows"]["bayes"])["version"] == 3
         assert api.post("/models", dataset="rows", target="y", algorithm="naive_bayes")["row_count"] == 45
         assert_lives_on_after_deployment(api, expected["rows"]["logit"])
@@ -181,6 +183,8 @@ def test_its_database_is_served_and_can_be_built_on(folder, backend, database_ur
             assert (
                 api.post("/models/served/traffic", labelled=True)["row_count"] == recording["outcome_count"]
             )
+        if "/models/watched/monitor" in expected["replies"]:
+            assert "failed" not in {each["type"] for each in api.post("/models/watched/monitor/run")["items"]}
 
 
 def test_load_is_the_whole_top_level_interface():
