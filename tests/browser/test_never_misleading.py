@@ -179,7 +179,7 @@ def test_a_comparison_tells_the_recipes_apart_and_promotes(page, api):
         for version in (1, 2)
     )
     page.goto(f"/ui/evaluations/{first}/compare?other={second}")
-    expect(row(page, "Differences", "alpha").get_by_role("cell")).to_have_text(["1.0", "7.0"])
+    expect(row(page, "Differences", "alpha").get_by_role("cell")).to_have_text(["1", "7"])
     expect(page.get_by_role("link", name="rival@1", exact=True)).to_be_visible()
     press(page, "Make rival@2 live")
     expect(page.locator("h1")).to_have_text("rival@2 live")

@@ -60,7 +60,7 @@ def test_a_gate_promotes_a_model_that_was_retrained_on_the_traffic(page, api):
     page.get_by_text("Send outcomes", exact=True).click()
     choose(page, "File of outcomes", "outcomes.csv", outcomes.to_csv(index=False))
     press(page, "Send")
-    expect(page.locator("#notice")).to_have_text("Outcomes received: 900.")
+    expect(page.locator("#notice")).to_contain_text("The file had 900 outcomes.")
     page.get_by_label("Serve the new version").select_option(label="If a gate finds it clearly better")
     press(page, "Retrain")
     expect(page.locator("h1")).to_have_text("fresh@2 live")
@@ -69,7 +69,7 @@ def test_a_gate_promotes_a_model_that_was_retrained_on_the_traffic(page, api):
 
     follow(page, "Versions and history")
     expect(row(page, "History", "fresh@2 is live, in place of fresh@1")).to_contain_text("Promoted")
-    expect(row(page, "Models", "passed its gate")).to_contain_text("trained on fresh@2")
+    expect(row(page, "Models", "passed its gate")).to_contain_text("trained on the dataset fresh@2")
     follow(page, "The gate\N{RIGHT SINGLE QUOTATION MARK}s test")
     expect(page.locator("#gate")).to_contain_text("The model was made the live version.")
 
@@ -137,8 +137,7 @@ def test_a_model_is_exported_in_each_format_and_imported(page, api):
 
     page.goto("/ui/models")
     page.get_by_text("Import a model").click()
-    choose(page, "exported as JSON", "leaving.json", files["json"].decode())
-    page.get_by_label("Model name").fill("arrived")
+    choose(page, "exported as JSON", "arrived@1.json", files["json"].decode())
     press(page, "Import")
     expect(page.locator("h1")).to_have_text("arrived@1 live")
 
@@ -220,6 +219,9 @@ def test_a_form_says_which_rule_it_would_replace(page, api):
     page.get_by_label("Least probability of the positive class").fill("0.2")
     press(page, "Make that version")
     expect(page.locator("h1")).to_have_text("cut@3")
+    api.finish(api.http.put("/models/cut/live", json={"version": 2}))
+    page.reload()
+    expect(page.get_by_label("Warnings")).to_contain_text("from “with costs 5 and 1” to “threshold 0.2”")
     page.get_by_text("Hand off the unsure rows").click()
     expect(page.locator("details[open] .warning")).to_contain_text(re.compile("this one.s threshold"))
     page.get_by_label("Least probability to answer").fill("0.999999999")
@@ -236,9 +238,11 @@ def test_keeping_fewer_days_gives_the_count_and_asks_first(page, api):
     backdate(api, "brief", days=10)
     serve_rows(api, "brief", patients(7), first=2000)
     page.goto("/ui/models/brief/upkeep")
+    page.get_by_text("Change the recording").click()
+    page.get_by_label("Days to keep").fill("0")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("must be more than 0")
     for answer, kept in (("Keep them", 1607), ("Erase them", 7)):
-        page.reload()
-        page.get_by_text("Change the recording").click()
         page.get_by_label("Days to keep").fill("5")
         press(page, "Save")
         expect(page.get_by_role("alertdialog")).to_contain_text("erases 1,600 predictions and 40 outcomes")
@@ -304,6 +308,17 @@ def test_deleting_says_first_what_goes(page, api):
     page.goto(f"/ui/jobs/{job}")
     expect(page.locator("main")).to_contain_text("The model doomed@2 has since been deleted.")
     expect(page.locator("main").get_by_role("link")).to_have_count(0)
+
+
+def test_a_deletion_is_refused_if_more_would_go_than_its_page_said(page, api):
+    for _ in range(2):
+        api.post("/models", name="raced", dataset="patients", **BAYES)
+    page.goto("/ui/models/raced@1/delete")
+    api.finish(api.http.put("/models/raced/live", json={"version": 1}))
+    assert api.http.delete("/models/raced@2").is_success
+    press(page, "Delete raced@1")
+    expect(page.get_by_role("alert")).to_contain_text("Nothing was deleted")
+    assert api.get("/models/raced")["version"] == 1
 
 
 def test_a_missing_value_with_a_decimal_comma_is_one_value(page, api):
@@ -374,6 +389,16 @@ def test_errors_name_the_forms_fields_and_leave_the_users_words_alone(page, api,
     page.get_by_label("Positive class").fill("exclude")
     press(page, "Cross-validate")
     expect(alert).to_contain_text(re.compile('“Positive class” is "exclude"'))
+    api.upload(patients(names=("dataset", "name", "exclude")), name="classed")
+    page.goto("/ui/datasets/classed")
+    page.get_by_label("Column to predict").select_option(label="kind (3 values)")
+    page.get_by_text("other options").click()
+    page.get_by_label("Positive class").fill("name")
+    press(page, "Train")
+    expect(alert).to_contain_text('"dataset", "exclude", "name"')
+    choose(page, "File of new rows", "other.csv", "1,2,3\n4,5,6\n")
+    press(page, "Append")
+    expect(page.locator("[data-action=append] > [role=alert]")).to_contain_text("with “Columns”.")
     excuse(complaints, "422")
 
 

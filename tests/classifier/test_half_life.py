@@ -14,10 +14,12 @@ from oddsmith.errors import InvalidInputError
 from tests.classifier.tables import LR, NB, cross_validate, held_out, posteriors, table, train
 
 
-def world(rows, slope, seed=0):
+def world(rows, slope, seed=0, intercept=0):
     random = np.random.default_rng([seed, rows])
     x = random.normal(size=rows).round(3)
-    return pd.DataFrame({"x": x, "y": np.where(random.random(rows) < expit(slope * x), "yes", "no")})
+    return pd.DataFrame(
+        {"x": x, "y": np.where(random.random(rows) < expit(intercept + slope * x), "yes", "no")}
+    )
 
 
 def changed(before=600, since=300):
@@ -90,6 +92,18 @@ def test_the_chosen_half_life_follows_a_change(recipe):
     parent = train(frame[:4000], **recipe)
     child = retrain(parent, table(frame), None, choose_half_life(parent, table(frame), 2400))
     assert log_loss(later.y, posteriors(child, later)) < 0.49
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_chosen_half_life_follows_a_change_of_a_rare_class(seed):
+    """About one row in a hundred is a yes. A model that ignores the change does no better than that share."""
+    old, new, later = (
+        world(*each, seed, intercept=-5.5) for each in ((6000, 1.5), (4000, -1.5), (50_000, -1.5))
+    )
+    parent, frame = train(old, LR), table(pd.concat([old, new], ignore_index=True))
+    child = retrain(parent, frame, None, choose_half_life(parent, frame, 4000))
+    best = log_loss(later.y, expit(-5.5 - 1.5 * later.x))
+    assert log_loss(later.y, posteriors(child, later)) < 1.08 * best
 
 
 def test_where_nothing_changes_the_rows_mostly_count_alike():

@@ -191,6 +191,12 @@ def test_a_padded_month_is_a_number_and_an_unweighted_arff_row_weighs_one(api):
     assert rows(api, child)[1] == {"month": 7, "n": 1, "row_weight": 1}
 
 
+def test_a_key_that_repeats_and_shrinks_the_dataset_is_warned_of(api):
+    dataset = api.upload(b"id,kind\n1,a\n2,a\n3,b\n")
+    assert "key_repeats" in codes(append(api, dataset, b"id,kind\n4,a\n", key="kind"))
+    assert "key_repeats" not in codes(append(api, dataset, b"id,kind\n3,a\n", key="id"))
+
+
 def test_rows_that_spell_a_key_in_two_ways_are_refused(api):
     more = [{"monthly_income": 1}, {"monthlyIncome": 2}]
     assert "Spell it alike" in problem(send(api, api.upload({"monthly_income": [5]})["id"], more))["detail"]

@@ -163,7 +163,7 @@ def test_a_retraining_that_is_refused_changes_nothing(api, life):
     life.deploy(life.applicants(100))
     path = f"{life.path}/retrain"
     assert "no recorded predictions" in api.refused(path, traffic={})
-    assert "0 labelled rows" in api.refused(path, gate={})
+    assert "nothing new to learn" in api.refused(path, gate={})
     life.live_through(life.applicants(100).assign(y="sweet"))
     assert "commonest class" in api.refused(path, traffic={}, gate={})
     for gate, fault in (

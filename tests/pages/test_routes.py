@@ -1,10 +1,14 @@
 """The console over HTTP: what its pages say, and where they lead."""
 
+import ast
 import random
+import re
+from pathlib import Path
 from urllib.parse import urldefrag, urljoin
 
 import pytest
 
+import oddsmith
 from tests.pages import hostile
 from tests.pages.reading import Page, visit
 from tests.service import serve
@@ -72,7 +76,10 @@ def test_a_dataset_shows_how_it_was_read(api):
     assert "Decimalcomma" in page.text
     assert page.column("Columns", 1) == ["number", "category"]
     assert page.column("First rows") == ["1.5", "2.5", "missing", "4"]
-    assert "To keep them apart, read the file again with “Case sensitive” set to true." in page.text
+    assert (
+        "To keep them apart, read the file again with “Case sensitive” set to true, in every column."
+        in page.text
+    )
 
 
 def test_a_name_is_one_line_and_its_versions_come_by_pages(api):
@@ -200,7 +207,7 @@ def test_a_comparison_gives_the_tests_of_the_api_and_overlays_the_curves(api):
         assert page.column("Metrics", 7)[2].split()[0] == better
         assert page.column("Differences") == ["alpha"]
         assert "alpha 500" in page.text
-        assert "500.0" in page.column("Differences", 1) + page.column("Differences", 2)
+        assert "500" in page.column("Differences", 1) + page.column("Differences", 2)
         assert series_of(page) == 3 * 2
 
 
@@ -276,6 +283,18 @@ def test_the_policy_allows_only_our_own_script_and_no_framing(api, path):
     assert policy["connect-src"] == policy["form-action"] == "'self'"
     for inline in ("script-src", "style-src"):
         assert all(source.startswith("'sha256-") for source in policy[inline].split())
+
+
+def test_each_advice_that_the_console_rewords_is_still_given_by_the_server():
+    source = Path(oddsmith.__file__).parent
+    messages = ["The body: a fault"]  # which `validation.py` puts together
+    for node in (node for path in source.glob("**/*.py") for node in ast.walk(ast.parse(path.read_text()))):
+        parts = node.values if isinstance(node, ast.JoinedStr) else [node]
+        messages.append("".join(str(each.value) if isinstance(each, ast.Constant) else "x" for each in parts))
+    script = (source / "service/pages/templates/messages.js").read_text()
+    patterns, said = re.findall(r"^  \[/(.*?)/, ", script, re.MULTILINE), set(messages)
+    assert len(patterns) > 15
+    assert [each for each in patterns if not any(re.search(each, message) for message in said)] == []
 
 
 def test_pages_are_no_part_of_the_api(api):

@@ -29,6 +29,9 @@ from oddsmith.errors import DataWarning, InvalidInputError
 _TESTED_ROWS = 200, 1000
 _FEWEST_TESTED = 30
 _SHORTEST_HALF_LIFE = 50
+# Those bounds suit rows of which this share or more lie outside the commonest class. With fewer they grow in
+# proportion, or a fit and its test would each rest on two or three rows of a rare class.
+_USUAL_MINORITY = 0.1
 # Forgetting must gain this many standard errors, since a short burst of odd rows also rewards it.
 _ERRORS = 2
 # A loss is capped at that of a posterior of 10⁻¹³, since Naive Bayes without smoothing may give 0.
@@ -55,7 +58,7 @@ def choose_half_life(
 ) -> float | None:
     """Return the half-life under which the parent's recipe best predicts the newest rows from the others.
 
-    `new_rows` counts the table's rows that the parent has not learned. The candidates double from 50 rows up.
+    `new_rows` counts the table's rows that the parent has not learned. The candidates double in length.
     Each is scored by its log loss less that of equal weights, plus two standard errors of that difference.
     The lowest score wins, and None stands for equal weights. With too few rows to tell, the parent's stays.
     """
@@ -67,13 +70,16 @@ def choose_half_life(
     if task.recipe.has_inner_splits:
         task = with_duplicates_together(task)
     rows = oldest_first(task.labels, task.times)
-    count = min(int(np.clip(new_rows // 5, *_TESTED_ROWS)), len(rows) // 5)
+    minority = 1 - np.bincount(task.labels[rows]).max() / len(rows)
+    stretch = max(1, round(_USUAL_MINORITY / minority))
+    fewest, most, shortest = (stretch * each for each in (*_TESTED_ROWS, _SHORTEST_HALF_LIFE))
+    count = min(int(np.clip(new_rows // 5, fewest, most)), len(rows) // 5)
     if count < _FEWEST_TESTED:
         return parent.recipe.half_life
     is_tested = np.zeros(len(task.labels), bool)
     is_tested[rows[-count:]] = True
-    doublings = np.arange(np.log2((len(rows) - count) / 2 / _SHORTEST_HALF_LIFE))
-    candidates: list[float | None] = [None, *(_SHORTEST_HALF_LIFE * 2**doublings).tolist()]
+    doublings = np.arange(np.log2((len(rows) - count) / 2 / shortest))
+    candidates: list[float | None] = [None, *(shortest * 2**doublings).tolist()]
     scores = dict(_forward_scores(task, is_tested, candidates, task.encode_texts(progress)))
     if (equal := scores.get(None)) is None or not len(equal.rows):
         return parent.recipe.half_life

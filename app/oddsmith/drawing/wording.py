@@ -201,6 +201,11 @@ def titled(code: str) -> str:
     return _TITLES.get(code) or code.replace("_", " ").capitalize()
 
 
+def event_title(event_type: str) -> str:
+    """Return the title of a type of event. A run has also `failed` if it merely had too few outcomes."""
+    return "Needs attention" if event_type == "failed" else titled(event_type)
+
+
 def setting(value: object) -> str:
     """Write a dataset's reading option for a page, such as "comma" for "," and "yes" for True."""
     marks = {",": "comma", ";": "semicolon", "\t": "tab", " ": "spaces", ".": "point", "": "none"}
@@ -244,6 +249,6 @@ def indented(recipe: BaseModel, longest: int = 20_000) -> str:
 
 _FILTERS: tuple[Callable[..., Any], ...] = (
     *(number, percent, signed, unsigned, quantity, counted, row_weight),
-    *(shortened, distinctly, titled, setting, rule, exact, indented),
+    *(shortened, distinctly, titled, event_title, setting, rule, exact, indented),
 )
 FILTERS = {each.__name__: each for each in _FILTERS}

@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.progress import Progress, no_progress, stage
-from oddsmith.errors import ConflictError, InvalidInputError, quoted
+from oddsmith.errors import ConflictError, DataWarning, InvalidInputError, quoted
 from oddsmith.service.datasets.matching import AppendedRows
 from oddsmith.service.datasets.schemas import AppendPayload
 from oddsmith.service.datasets.storage import StoredDataset
@@ -136,6 +136,12 @@ def appended(
         # "serial_dates" advises another type, but the first file has settled the type.
         if each.code != "serial_dates" and each.column not in matched.left_out
     ]
+    if added < replaced:
+        message = (
+            f"The key {quoted(key)} repeats, so {replaced:,} rows were replaced by only {added:,}. If it is "
+            "not each row's id, delete this version, and append with another key or none."
+        )
+        relevant.insert(0, DataWarning("key_repeats", message, key))
     return builder.draft(read_as, [*matched.warnings(), *relevant])
 
 

@@ -40,7 +40,7 @@ class ExportOptions(RequestSchema):
     @model_validator(mode="after")
     def _suits_the_format(self) -> Self:
         if self.format == "sql" and self.table is None:
-            raise ValueError('a query needs the "table" that it scores. Name one')
+            raise ValueError('format=sql needs the "table" to score. Name one')
         if self.format != "sql" and (self.table is not None or self.dialect != "postgres"):
             raise ValueError('"table" and "dialect" are for format=sql. Add that, or leave them out')
         return self

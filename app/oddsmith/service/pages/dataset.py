@@ -14,7 +14,6 @@ from oddsmith.service.db.catalog import DATASETS
 from oddsmith.service.db.naming import sources
 from oddsmith.service.db.references import parse_reference
 from oddsmith.service.encoders.store import StoredEncoders
-from oddsmith.service.evaluations.requests import CrossValidationRequest
 from oddsmith.service.pages import listing
 from oddsmith.service.pages.listing import LONG_LIST, SHORT_LIST, PageNumber
 from oddsmith.service.pages.rendering import Visit, render_page
@@ -74,9 +73,8 @@ def dataset(
             options={
                 name: each for name, each in UPLOAD_OPTIONS.items() if name in AppendOptions.model_fields
             },
-            recipe_fields=list(CrossValidationRequest.model_fields),
             encoders=list(dict.fromkeys(each.name for each in encoders)),
-            segment_columns=segment_columns(found.columns),
+            segment_columns=offered_segments(found.columns),
             find=find,
             columns=shown,
             rows=to_rows(first_chunk.slice(0, _FIRST_ROWS)),
@@ -90,7 +88,7 @@ def dataset(
         )
 
 
-def segment_columns(columns: Iterable[DatasetColumn | Column]) -> list[str]:
+def offered_segments(columns: Iterable[DatasetColumn | Column]) -> list[str]:
     """Return the first few columns that an evaluation could be segmented by."""
     return [column.name for column in columns if not COLUMN_TYPES[column.type].is_long][:_SEGMENTS_OFFERED]
 

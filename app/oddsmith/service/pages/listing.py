@@ -74,7 +74,7 @@ class ListedModel(NamedResource):
     held_back: list[str] = Field(default_factory=list)
     gate: GateResult | None = None
     particulars: str = ""
-    """`particulars` says how the version differs from its name's others on the page."""
+    """`particulars` has the version's rule, and how it differs from its name's others on the page."""
 
 
 class _ListedRecipe(Reply):
@@ -127,14 +127,16 @@ def models(connection: Connection, wanted: Condition, number: int, size: int) ->
     names = sources(connection, (each.summary["dataset"] for each in entries))
     settings = [
         each.summary["recipe"]
-        | {"trained_on": each.summary["dataset"] and str(names[each.summary["dataset"]])}
+        | {"decision": None, "trained_on": each.summary["dataset"] and str(names[each.summary["dataset"]])}
         for each in entries
     ]
     titles = [(each.name, each.summary["target"], each.summary["algorithm"]) for each in entries]
-    items = [
-        ListedModel.model_validate(each.fields() | {"particulars": own})
-        for each, own in zip(entries, differences(settings, titles), strict=True)
-    ]
+    items = []
+    for each, own in zip(entries, differences(settings, titles), strict=True):
+        rule = in_words({"decision": each.summary["recipe"].get("decision")})
+        items.append(
+            ListedModel.model_validate(each.fields() | {"particulars": ", ".join(filter(None, [own, rule]))})
+        )
     return ListPage(items, total, number, size)
 
 

@@ -33,8 +33,9 @@ from oddsmith.service.models.schemas import Model
 from oddsmith.service.models.served import Served
 from oddsmith.service.models.versions import Version, live_version
 from oddsmith.service.pages import listing
-from oddsmith.service.pages.dataset import segment_columns
+from oddsmith.service.pages.dataset import offered_segments
 from oddsmith.service.pages.listing import LONG_LIST, SHORT_LIST, ClassIndex, ListPage, PageNumber
+from oddsmith.service.pages.particulars import in_words
 from oddsmith.service.pages.rendering import Visit, render_page
 from oddsmith.service.pages.uploading import UPLOAD_OPTIONS
 from oddsmith.service.traffic.recordings import find_setting
@@ -69,9 +70,13 @@ def model_context(connection: Connection, served: Served, *listed: object) -> di
 
 def promotion_warnings(connection: Connection, model: Entry) -> list[DataWarning]:
     """Return the warnings that making this version live would give, beyond those that it was stored with."""
-    version = Version(model)
-    verdict = decide(version, live_version(connection, model.name), PromotionEvidence(), promote=True)
-    return [each for each in verdict.warnings if not version.warns(each.code)]
+    version, live = Version(model), live_version(connection, model.name)
+    found = decide(version, live, PromotionEvidence(), promote=True).warnings
+    if live is not None and live.decision not in (None, version.decision):
+        ours, theirs = (in_words({"decision": each.recipe.get("decision")}) for each in (version, live))
+        message = f"The decision rule would change from “{theirs}” to “{ours or 'the likeliest class'}”."
+        found.append(DataWarning("decision_dropped", message))
+    return [each for each in found if not version.warns(each.code)]
 
 
 @router.get("/ui/models/{ref}")
@@ -99,10 +104,10 @@ def overview(
         "model.html",
         **context,
         columns=classifier.columns,
-        segment_columns=segment_columns(classifier.columns.values()),
+        segment_columns=offered_segments(classifier.columns.values()),
         levels=_offered_levels(classifier),
         trial=_trial_row(database, classifier, dataset_id, row - 1),
-        costs=_costs_but_for_a_hand_off(classifier),
+        costs=_cost_rule_to_complete(classifier),
         classes=list(known.effects),
         chosen=chosen,
         effects=shown,
@@ -250,7 +255,7 @@ def _offered_levels(classifier: Classifier) -> dict[str, list[str]]:
     }
 
 
-def _costs_but_for_a_hand_off(classifier: Classifier) -> dict[str, Any] | None:
+def _cost_rule_to_complete(classifier: Classifier) -> dict[str, Any] | None:
     """Return the model's cost rule for the hand-off form to complete, or None if it has another rule.
 
     The rule has a row for every class, and no cost for its first extra action, which the form asks for.

@@ -1,6 +1,6 @@
 """This module says in words how a job, an evaluation or a version was made, so that a list tells them apart.
 
-Settings are a request's or a stored summary's fields, as JSON.
+The fields are those of a request or of a stored summary, as JSON.
 """
 
 from collections import defaultdict
@@ -11,14 +11,14 @@ import orjson
 
 from oddsmith.drawing.wording import shortened, titled
 
-Settings: TypeAlias = Mapping[str, Any]
+Fields: TypeAlias = Mapping[str, Any]
 
 _MOST_ITEMS = _MOST_DIFFERENCES = 3
 _MOST_OPTIONS = 5
 _IN_THE_TITLE = ("target",)
 # A field's phrase has its value in place of {}. The fields that tell most come first.
 _PHRASES = {
-    "trained_on": "trained on {}",
+    "trained_on": "trained on the dataset {}",
     "features": "with {}",
     "lacks": "without {}",
     "exclude": "without {}",
@@ -35,7 +35,7 @@ _PHRASES = {
     "calibration": "calibration {}",
     "group_column": "grouped by {}",
     "weight_column": "weighted by {}",
-    "time_column": "ordered by {}",
+    "time_column": "dated by {}",
     "half_life": "half-life {} rows",
     "duplicates": "copies {}",
     "period": "by {}",
@@ -53,12 +53,17 @@ _RULES = {
 }
 
 
-def in_words(settings: Settings) -> str:
+def in_words(settings: Fields) -> str:
     """Put all the settings into words, as in "Naive Bayes, 5 folds, alpha 3"."""
     return ", ".join(filter(None, (_phrase(field, settings[field]) for field in _in_order([settings]))))
 
 
-def differences(items: Sequence[Settings], titles: Sequence[Hashable]) -> list[str]:
+def value_in_words(value: Any) -> str:
+    """Put one field's value into words."""
+    return _rule(value) if isinstance(value, dict) and "rule" in value else _value(value)
+
+
+def differences(items: Sequence[Fields], titles: Sequence[Hashable]) -> list[str]:
     """Say how each item differs from the others that have its title.
 
     The first few fields that differ are given, and further ones only while two items still read alike.
@@ -82,7 +87,7 @@ def differences(items: Sequence[Settings], titles: Sequence[Hashable]) -> list[s
     return [", ".join(own) for own in said]
 
 
-def _in_order(items: Iterable[Settings]) -> list[str]:
+def _in_order(items: Iterable[Fields]) -> list[str]:
     fields = {field: None for each in items for field in each if field not in _IN_THE_TITLE}
     return [field for field in {"algorithm": None, **_PHRASES, **fields} if field in fields]
 
@@ -122,6 +127,10 @@ def _phrase(field: str, value: Any) -> str:
             more = {key: each for key, each in rest.items() if f"{{{key}}}" not in named}
             more = {key: each for key, each in more.items() if (key, each) not in _USUAL_SPLITS}
             return _with_details(own or titled(method).lower(), more)
+        case "promote", _:
+            return "to go live at once" if value else "not to go live"
+        case "ordered", True:
+            return "in time order"
         case "smooth", True:
             return "splines of every number"
         case _, bool():
@@ -133,13 +142,14 @@ def _with_details(words: str, details: Mapping[Any, Any]) -> str:
     return f"{words} ({written})" if (written := _value(dict(details))) else words
 
 
-def _rule(decision: Settings) -> str:
+def _rule(decision: Fields) -> str:
     match decision:
         case {"rule": "min_confidence", "confidence": confidence}:
             return f"hands off below {confidence:.6g}"
         case {"rule": "min_loss", "loss": loss}:
             costs = (cost for own in loss.values() for cost in own.values())
-            return f"with costs {_value(list(dict.fromkeys(costs)) or decision.get('default_loss'))}"
+            written = _value(list(dict.fromkeys(costs)) or decision.get("default_loss"))
+            return f"with costs {written}{' and a hand-off' if decision.get('actions') else ''}"
         case {"threshold": float(cut)}:
             return f"threshold {cut:.6g}"
         case {"log_odds": float(cut)}:

@@ -11,7 +11,7 @@ from fastapi.responses import HTMLResponse
 from starlette.types import Scope
 
 from oddsmith.drawing.rendering import read_scripts, render
-from oddsmith.service.pages.particulars import in_words
+from oddsmith.service.pages.particulars import in_words, value_in_words
 from oddsmith.service.web.documents import hash_source, is_browsing, security_headers
 from oddsmith.service.web.problems import Problem
 from oddsmith.tabular.column_types.registry import type_of
@@ -73,6 +73,7 @@ def render_page(
         changed=changed,
         type_of=type_of,
         in_words=in_words,
+        value_in_words=value_in_words,
         own_words=[word for word in own_words if _LIKE_A_FIELD.fullmatch(word)][:_MOST_OWN_WORDS],
         **context,
     )

@@ -67,7 +67,10 @@ class EarlierUpload(NamedTuple):
         chosen = (each.fix or {} for at, each in enumerate(dataset.warnings) if at in fixes)
         for name, value in (change for fix in chosen for change in fix.items()):
             adds = UPLOAD_OPTIONS[name].is_list and name != "columns" and options.get(name)
-            options[name] = f"{options[name]},{value}" if adds else value
+            if not adds:
+                options[name] = value
+            elif not set(option_items(name, value)) <= set(option_items(name, options[name])):
+                options[name] += f",{value}"
         return cls(entry.reference, dataset.name or "", options, entry.summary.get("file_checksum", ""))
 
     def typed(self, name: str) -> str:
@@ -91,7 +94,9 @@ class OfferedFix(NamedTuple):
             f"“{UPLOAD_OPTIONS[name].label}” {_set_to(name, value) if value else 'filled in'}"
             for name, value in warning.fix.items()
         )
-        return cls(warning.message.removesuffix(advice(warning.fix)), " and ".join(changes), place)
+        is_wider = warning.column is not None and not warning.fix.keys() <= {"types", "missing_in"}
+        change = " and ".join(changes) + (", in every column" if is_wider else "")
+        return cls(warning.message.removesuffix(advice(warning.fix)), change, place)
 
 
 def _set_to(name: str, value: str) -> str:
@@ -102,6 +107,6 @@ def _set_to(name: str, value: str) -> str:
 
 def name_for(file_name: str) -> str:
     """Make a dataset's name of a file's. A name is ASCII, so other scripts are transliterated."""
-    stem = anyascii(re.sub(r"(\.\w+)?(\.gz|\.zip)?$", "", file_name, flags=re.IGNORECASE))
+    stem = anyascii(re.sub(r"(@\d+)?(\.\w+)?(\.gz|\.zip)?$", "", file_name, flags=re.IGNORECASE))
     name = re.sub(r"[^\w.-]+", "-", stem.replace("'", ""))[:_LONGEST_NAME].strip("._-")
     return name if is_name(name) else f"data-{name}".removesuffix("-")

@@ -134,6 +134,9 @@ def _newest_unlearned(
         with open_table(each, attempt.settings) as table:
             is_new &= rows.rows_beyond(HashedTable.of(table, classifier))
     new = oldest_first(np.where(is_new, rows.labels, -1), times)
+    if not len(new):
+        detail = "There is nothing new to learn, or for a gate to test on. Try again with more rows."
+        raise InvalidInputError("too_few_outcomes", detail)
     held_out = np.zeros_like(is_new)
     held_out[new[len(new) - len(new) // _ONE_IN :]] = True
     counts = np.bincount(rows.labels[held_out], minlength=len(classifier.classes))

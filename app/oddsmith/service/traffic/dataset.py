@@ -103,7 +103,7 @@ def draft_traffic(
         if require_setting(connection, name).id != snapshot.setting.id:  # its rows are being erased
             raise WriteConflictError
     shows_id = to_score is None and builder.row_count > 0
-    unmatched = [_unmatched(join, name, shows_id=shows_id)] if join.unmatched else []
+    unmatched = [_unmatched(join, shows_id=shows_id)] if join.unmatched else []
     if not builder.row_count:
         lack = "" if not done else "have an outcome" if labelled else "lack an outcome"
         raise _no_traffic(name, lack, unmatched if done and labelled else [])
@@ -130,11 +130,11 @@ def _make_dataset(payload: TrafficPayload, attempt: Attempt) -> None:
 TRAFFIC = JobKind("traffic", _make_dataset, model="model")
 
 
-def _unmatched(join: OutcomeJoin, name: str, *, shows_id: bool) -> DataWarning:
+def _unmatched(join: OutcomeJoin, *, shows_id: bool) -> DataWarning:
     example = f"the id {quoted(join.unmatched_example)}"
     if not shows_id:
         form = "".join(map(_masked, join.unmatched_example[:40]))
-        example = f"an id of the form {quoted(form)} (POST /models/{name}/traffic shows one)"
+        example = f"an id of the form {quoted(form)} (a dataset of the traffic shows one)"
     count = "1 outcome matches" if join.unmatched == 1 else f"{join.unmatched:,} outcomes match"
     message = (
         f"{count} no recorded prediction, such as that with {example}. Send outcomes by the ids in the "

@@ -16,7 +16,7 @@ const ACTIONS = {
   train: {
     request(form) {
       const { name, promote } = form.elements;
-      const naming = name.value ? { name: name.value, promote: promote.checked && undefined } : {};
+      const naming = given(name) ? { name: given(name), promote: promote.checked && undefined } : {};
       return { method: "POST", path: "/models", json: { ...naming, ...recipe(form) } };
     },
   },
@@ -37,7 +37,7 @@ const ACTIONS = {
   },
   serveRecipe: {
     request(form) {
-      const json = { name: filled(form.elements.name).value, dataset: form.dataset.dataset, ...JSON.parse(form.dataset.recipe) };
+      const json = { name: given(form.elements.name), dataset: form.dataset.dataset, ...JSON.parse(form.dataset.recipe) };
       return { method: "POST", path: "/models", json };
     },
   },
@@ -105,29 +105,39 @@ const ACTIONS = {
   },
   record: {
     request(form) {
-      const { id_column, keep_days, columns } = form.elements;
+      const { id_column, keep_days, columns, types } = form.elements;
       const further = columns.value === columns.defaultValue ? asTyped(columns) : lines(columns);
       const json = { id_column: cell(id_column) ?? undefined, keep_days: givenNumber(keep_days), columns: further.length ? further : undefined };
+      if (given(types)) json.types = Object.fromEntries(lines(types).map((line) => line.split(/\s*:\s*(?=[^:]*$)/).concat("").slice(0, 2)));
       return { method: "PUT", path: `/models/${form.dataset.name}/recording`, json };
     },
     async question(form, { json: { keep_days } }) {
+      if (keep_days <= 0) throw new Error("“Days to keep” must be more than 0.");
       const lost = await send({ method: "GET", path: withQuery(`/ui/models/${form.dataset.name}/expiring`, { keep_days }) });
-      const counted = (noun) => `${lost[`${noun}s`].toLocaleString("en")} ${noun}${lost[`${noun}s`] === 1 ? "" : "s"}`;
-      return lost.predictions + lost.outcomes > 0 && `This erases ${counted("prediction")} and ${counted("outcome")} at once, and cannot be undone.`;
+      return erasure(lost.predictions, lost.outcomes);
     },
     done: (recording) => openWithNotice(null, `The traffic of ${recording.name} is being recorded.`),
   },
+  stopRecording: {
+    request: (form) => ({ method: "DELETE", path: `/models/${form.dataset.name}/recording` }),
+    async question(_, { path }) {
+      const { row_count, outcome_count } = await send({ method: "GET", path });
+      return erasure(row_count, outcome_count);
+    },
+    done: () => openWithNotice(null, "The recording has been stopped and erased."),
+  },
   outcomes: {
     request: (form) => ({ method: "POST", path: `/models/${form.dataset.name}/outcomes`, file: filled(form.elements.file).files[0], type: "text/csv" }),
-    done: ({ received, warnings }) => openWithNotice(null, `Outcomes received: ${received.toLocaleString("en")}.`, warnings),
+    done: ({ received, warnings }) => openWithNotice(null, `The file had ${counted(received, "outcome")}. The counts below show how many match a prediction.`, warnings),
   },
   traffic: {
-    request: (form) => ({ method: "POST", path: `/models/${form.dataset.name}/traffic`, json: { name: given(form.elements.made), ...timeWindow(form) } }),
+    request: (form) => ({ method: "POST", path: `/models/${form.dataset.name}/traffic`, json: { name: given(form.elements.name), ...timeWindow(form) } }),
   },
   checkDrift: {
     request(form) {
       const { rows, reference, period, time_column } = form.elements;
       const json = { model: form.dataset.model, dataset: given(rows), reference: given(reference), period: given(period), time_column: given(time_column) };
+      if (json.dataset && Object.values(timeWindow(form)).some(Boolean)) throw new Error("The dates are for recorded traffic. Clear them, or the dataset.");
       return { method: "POST", path: "/drift-checks", json: { ...json, ...timeWindow(form) } };
     },
   },
@@ -166,9 +176,21 @@ const ACTIONS = {
   },
   remove: {
     request: (form) => ({ method: "DELETE", path: form.dataset.path }),
+    async question(form) {
+      if (!form.dataset.state || (await (await fetch(location.href)).text()).includes(`data-state="${form.dataset.state}"`)) return;
+      throw new Error("Nothing was deleted, since this has changed after the page was opened. Load the page again to see what would go.");
+    },
     done: (_, form) => openWithNotice(form.dataset.then, form.dataset.done),
   },
 };
+
+function counted(count, noun) {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+function erasure(predictions, outcomes) {
+  return predictions + outcomes > 0 && `This erases ${counted(predictions, "prediction")} and ${counted(outcomes, "outcome")} at once, and cannot be undone.`;
+}
 
 function upload(form, name) {
   return { method: "POST", path: withQuery("/datasets", { name, ...fileOptions(form) }), file: filled(form.elements.file).files[0] };
@@ -227,5 +249,6 @@ function gate(form) {
     ...(against?.checked && { against: form.dataset.name }),
     ...(promote?.checked && { promote: true }),
   };
+  if (checks.promote && !checks.min && !checks.against) throw new Error("A gate needs a check. Give a least value, or compare with the live version.");
   return Object.keys(checks).length ? checks : undefined;
 }

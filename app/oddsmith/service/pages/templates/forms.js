@@ -51,7 +51,7 @@ function withQuery(path, options) {
 function wire(box) {
   const { request, question, done, failed, edited } = ACTIONS[box.dataset.action];
   const form = box.closest("form");
-  const [button, job, asking, alert, command] = ["button", ".job", ".question", ".error", ".curl"].map((part) => box.querySelector(`:scope > ${part}`));
+  const [button, job, asking, alert, command] = ["button", ".job", ".question", "[role=alert]", ".curl"].map((part) => box.querySelector(`:scope > ${part}`));
 
   let answered;
 

@@ -60,8 +60,11 @@ async function runJob(box, request) {
 
 // Run a request's job, after the upload that makes its dataset if it has one.
 async function runJobs(box, { after, ...request }) {
-  // The upload's name may soon mean someone else's version, so its id is used.
-  if (after) request.json = { ...request.json, dataset: (await runJob(box, after)).split("/").pop() };
+  if (after) {
+    // The upload's bare name may soon mean someone else's version.
+    const { id, name, version } = await send({ method: "GET", path: await runJob(box, after) });
+    request.json = { ...request.json, dataset: name ? `${name}@${version}` : id };
+  }
   return runJob(box, request);
 }
 

@@ -5,13 +5,17 @@ const ROUTES = [
   [/, and send it with curl --data-binary/, ""],
   [/Send it with curl --data-binary/, "Save it again"],
   [/ Send it as the body: curl .*/, ""],
+  [/ With curl, .*/, ""],
+  [/Send it unpacked, or with a Content-Encoding/, "Choose a plain CSV file"],
+  [/Send a number, or null if/, "Write a number, or leave the cell empty if"],
+  [/^The (body|query): (.)/, (_, __, first) => first.toUpperCase()],
+  [/Check "from" and "before" too/, "Check any dates that you gave too"],
   [/ GET \/[\w-]+ lists them\./, ""],
   [/PUT \/models\/\S+\/live with \{.*?\}/, "open it and make it live"],
   [/promote (this version|it) with PUT \/models\/\S+\/live|send "promote": true/, "make it live all the same"],
   [/with PUT \/models\/\S+\/(recording|monitor)/, "under “Keep it fresh”"],
   [/to POST \/models\/\S+\/outcomes/, "from your program, or under “Send outcomes”"],
-  [/POST \/models\/\S+\/traffic shows/, "a dataset of the traffic shows"],
-  [/POST \/models\/\S+\/retrain with \{.*\}/, "press “Retrain”"],
+  [/POST \/models\/\S+\/retrain with \{.*\}/, "press “Retrain”, with “Serve the new version” set to “Not yet”"],
   [/POST \/drift-checks with \{.*?\}/, "press “Check for drift”"],
   [/train with POST \/models/, "train a model on its dataset’s page"],
   [/GET \/jobs\/\w+ says/, "Its job’s page says"],
@@ -31,9 +35,15 @@ const FIELDS_ELSEWHERE = {
   time_column: "Column that orders the rows in time",
   weight_column: "Column of weights",
   calibration: "Calibration",
+  loss: "Costs of mistakes",
+  types: "Types",
+  date_order: "Date order",
+  not_missing: "Not missing",
+  missing_in: "Missing in one column",
   keep_days: "Days to keep",
   window_days: "Days of traffic to check",
 };
+const TYPED_AS_JSON = "features families number_family resampling smooth interactions monotone ordered priors alpha l1 l2 penalty tokens half_life".split(" ");
 const OWN_WORDS = JSON.parse(document.body.dataset.ownWords);
 
 // Map each API field that these forms have to its label.
@@ -46,27 +56,38 @@ function labelsIn(scope) {
   return labels;
 }
 
+// A message is a run of these pieces and of plain words. A quoted text is taken whole, so that nothing within it is reworded.
+const PIECES = new RegExp(
+  [
+    /(?:Field "|Query option "|The option `|`)(?<path>[\w.[\]]+)["`]/,
+    /\b(?<option>[a-z_]+)=(?<value>(?<=decimal=)[.,]|(?=[^\s.])|(?=\.))/,
+    /(?<list>"(?:[^"\\]|\\.)*"(?:, "(?:[^"\\]|\\.)*")+(?! and "| or "))/,
+    /(?<noun>\b(?:[Cc]olumns?|class(?:es)?|label|dataset|model|[Tt]arget|key|is|are|has|have|names|of|id|as) )?"(?<quoted>(?:[^"\\]|\\.)*)"/,
+    /\b(?<bare>[a-z]+_[a-z_]+)\b/,
+  ].map((piece) => piece.source).join("|"),
+  "g",
+);
+
 function inConsoleWords(message, scope) {
   const labels = labelsIn(scope);
-  const typedAsJson = scope.querySelector("[data-holds]")?.dataset.holds.split(" ") ?? [];
-  const label = (names) => names.filter((name) => labels.has(name)).map((name) => `“${labels.get(name)}”`).pop();
+  const label = (...names) => names.filter((name) => labels.has(name)).map((name) => `“${labels.get(name)}”`).pop();
   let toldWhere = false;
 
-  function reword(whole, path, option, value, before = "", quoted) {
-    if (path) return label(path.split(".")) ?? whole;
-    if (option) return labels.has(option) ? `${label([option])} set to ${value.replace(/^[.,]$/, "“$&”")}` : whole;
-    // A column or a class is quoted as a field is, and must stay as it is.
-    if (before || OWN_WORDS.includes(quoted)) return whole;
-    if (labels.has(quoted)) return label([quoted]);
-    if (toldWhere || !typedAsJson.includes(quoted)) return whole;
+  function reword(whole, ...rest) {
+    const { path, option, value, list, noun, quoted, bare } = rest.pop();
+    const [place, text] = rest.slice(-2);
+    if (path) return label(...path.split(/[.[]/)) ?? whole;
+    if (option && !labels.has(option)) return whole;
+    if (option) return `${label(option)}${value ? ` set to “${value}”` : text[place + whole.length] === "." ? "" : " set to "}`;
+    // A user's column or class is quoted as a field is, and must stay as it is.
+    if (list || noun || OWN_WORDS.includes(quoted ?? bare)) return whole;
+    if (labels.has(quoted ?? bare)) return label(quoted ?? bare);
+    if (toldWhere || !TYPED_AS_JSON.includes(quoted)) return whole;
     toldWhere = true;
-    return `${whole} (under “More of the recipe”)`;
+    return `${whole} (under “More of the recipe” in the training form)`;
   }
 
-  const plain = ROUTES.reduce((text, [route, words]) => text.replace(route, words), message);
-  // The last branch takes every quoted text whole, so that nothing within a user's text is reworded.
-  const named = /(?:Field "|Query option "|The option `|`)([\w.]+)["`]|\b([a-z_]+)=([.,](?= |$)|(?=\S))|(\b(?:[Cc]olumns?|class(?:es)?|label|dataset|model|[Tt]arget|is|are|has|have|names|of|id|as) |(?<="), )?"((?:[^"\\]|\\.)*)"(?!:)|"(?:[^"\\]|\\.)*"/g;
-  return plain.replace(named, reword);
+  return ROUTES.reduce((text, [route, words]) => text.replace(route, words), message).replace(PIECES, reword);
 }
 
 for (const message of document.querySelectorAll("[data-message]")) {

@@ -16,13 +16,13 @@ async function suggestName(form, source) {
   const field = form.elements.name;
   const { name } = await send({ method: "GET", path: withQuery("/ui/name", { file: source }) });
   if (field.value && field.value !== field.dataset.suggested) return;
-  field.value = field.dataset.suggested = name + (field.dataset.suffix ?? "");
+  field.value = field.dataset.suggested = name + field.dataset.suffix;
 }
 
 // Do some work that fills in a form's fields, before its button acts and after any earlier work.
 function prepare(form, work) {
   const filledIn = () => form.elements.name.dispatchEvent(new Event("input", { bubbles: true }));
-  const failed = (error) => Object.assign(form.querySelector(".action > .error"), { hidden: false, textContent: error.message });
+  const failed = (error) => Object.assign(form.querySelector(".action > [role=alert]"), { hidden: false, textContent: error.message });
   PREPARING.set(form, Promise.resolve(PREPARING.get(form)).then(work).then(filledIn, failed));
 }
 
@@ -46,7 +46,7 @@ function wireScoring(form) {
   });
   rows.addEventListener("input", () => {
     file.value = "";
-    if (rows.value) prepare(form, () => suggestName(form, `${rows.value.split("@")[0].replace(/-unscored$/, "")}.csv`));
+    if (rows.value) prepare(form, () => suggestName(form, `${rows.value.replace(/-unscored(@\d+)?$/, "")}.csv`));
   });
 }
 
@@ -56,20 +56,21 @@ function wireDrop(form) {
   const [zone, refusal, again, another] = [".drop", "#too-many", "#again", "#another"].map((part) => form.querySelector(part));
   const invitation = zone.querySelector("strong").textContent;
   const earlier = fields.map((field) => ({ defaultValue: field.defaultValue, value: field.value, required: field.required, cell: field.dataset.cell }));
-  let lastName;
+  let lastName, wasSame;
 
   function fill(states) {
     fields.forEach((field, place) => {
       const { cell, ...state } = states?.[place] ?? { defaultValue: "", value: "", required: false, cell: '""' };
       Object.assign(field, state).dataset.cell = cell ?? '""';
     });
-    form.querySelector(".action > .error").hidden = true;
+    form.querySelector(".action > [role=alert]").hidden = true;
   }
 
   async function take(chosen) {
-    // A file that is chosen again has probably been corrected, after an error.
-    if (chosen.name === lastName) return;
     const isSame = again !== null && (await checksum(chosen)) === again.dataset.checksum;
+    // A file that is chosen again has probably been corrected, after an error.
+    if (chosen.name === lastName && isSame === wasSame) return;
+    wasSame = isSame;
     if (again) [again.hidden, another.hidden] = [true, isSame];
     if (lastName !== undefined || !isSame) fill(isSame ? earlier : null);
     lastName = chosen.name;
@@ -106,6 +107,14 @@ function wireDrop(form) {
   }
 }
 
+for (const form of document.querySelectorAll("form:has([data-action=importModel])")) {
+  form.elements.file.addEventListener("input", ({ target }) => target.value && prepare(form, () => suggestName(form, target.files[0].name)));
+}
+// Several warnings may have one fix, and so their boxes are ticked together.
+document.addEventListener("input", ({ target }) => {
+  if (target.name !== "fix") return;
+  for (const box of document.querySelectorAll("[name=fix]")) if (box.dataset.change === target.dataset.change) box.checked = target.checked;
+});
 document.querySelectorAll("#upload").forEach(wireDrop);
 document.querySelectorAll(".name-in-use").forEach(wireNameInUse);
 document.querySelectorAll("form:has([data-action=score])").forEach(wireScoring);
