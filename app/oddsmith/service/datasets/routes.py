@@ -65,13 +65,13 @@ async def upload_dataset(
 
 @router.get("")
 @sized_read(
-    lambda database, window, name: DATASETS.page_size(
-        database, window.limit, window.offset, DATASETS.named(name)
+    lambda database, paging, name: DATASETS.page_size(
+        database, paging.limit, paging.offset, DATASETS.named(name)
     )
 )
-def list_datasets(database: Store, window: Paging, name: NameFilter = None) -> DatasetList:
+def list_datasets(database: Store, paging: Paging, name: NameFilter = None) -> DatasetList:
     """List datasets, newest first."""
-    page = DATASETS.get_page(database, window.limit, window.offset, DATASETS.named(name))
+    page = DATASETS.get_page(database, paging.limit, paging.offset, DATASETS.named(name))
     return DatasetList.model_validate(page)
 
 

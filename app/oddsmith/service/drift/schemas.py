@@ -178,8 +178,8 @@ class DriftCheckList(Page[DriftCheck]):
     """A page of drift checks has the newest first."""
 
 
-class CheckedRows(Reply):
-    """CheckedRows says which rows a drift check covered, so that a list can tell it from the others."""
+class CheckScope(Reply):
+    """A CheckScope says which rows a drift check covered, so that a list can tell it from the others."""
 
     row_count: int
     start: str | None
@@ -202,7 +202,7 @@ class DriftHeadline(Reply):
     labelled_rows: int | None = None
     unmatched_outcomes: int | None = None
     why_unjudged: str | None
-    checked: CheckedRows | None = None
+    checked: CheckScope | None = None
     """`checked` is None for a check that an earlier release stored."""
 
     @classmethod
@@ -220,7 +220,7 @@ class DriftHeadline(Reply):
             labelled_rows=sum(each.labelled_rows for each in check.periods),
             unmatched_outcomes=unmatched_outcomes,
             why_unjudged=check.why_unjudged,
-            checked=CheckedRows(
+            checked=CheckScope(
                 row_count=sum(each.row_count for each in check.periods),
                 start=check.periods[0].start,
                 period=check.period,

@@ -149,7 +149,7 @@ def metadata_of(
     )
 
 
-def no_labels(wanted: str) -> InvalidInputError:
+def no_labels_error(wanted: str) -> InvalidInputError:
     return InvalidInputError(
         "no_labels", f'A score alone gives no labels, which {wanted} needs. Give a "threshold" on its scale.'
     )

@@ -26,7 +26,7 @@ _CHOSEN_ON_THIS_DATA = WarningReply(
 )
 
 
-def decide(evaluation: Evaluation, data: EvaluationData, decision: Decision) -> Decided:
+def results_under_rule(evaluation: Evaluation, data: EvaluationData, decision: Decision) -> Decided:
     """Work out the results under another rule. Metrics that need no rule, such as AUC, stay as stored."""
     data = data.with_decision(decision)
     labels = assess_labels(data.experiment, data.rule)
@@ -43,7 +43,7 @@ def operating_point(evaluation: Evaluation, data: EvaluationData, goal: Operatin
     """
     by_coverage = goal.maximize == COVERAGE.name
     decision = _best_confidence(data, goal) if by_coverage else _best_threshold(data, goal)
-    found = decide(evaluation, data, decision)
+    found = results_under_rule(evaluation, data, decision)
     bare = {"interval": None, "method": None}
     return OperatingPoint(
         decision=decision,

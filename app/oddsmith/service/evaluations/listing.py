@@ -12,7 +12,7 @@ from oddsmith.engine.metrics.losses import log_losses
 from oddsmith.errors import ConflictError, NotFoundError
 from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.db.database import Database
-from oddsmith.service.evaluations.data import EvaluationData, no_labels
+from oddsmith.service.evaluations.data import EvaluationData, no_labels_error
 from oddsmith.service.evaluations.requests import PredictionQuery
 from oddsmith.service.evaluations.schemas import (
     Confusion,
@@ -57,7 +57,7 @@ def confusions(evaluation: Evaluation, limit: int, offset: int) -> ConfusionList
     """List which class was taken for which, the commonest first. An extra action counts as no mistake."""
     matrix, classes = evaluation.confusion_matrix, len(evaluation.classes)
     if matrix is None:
-        raise no_labels("a list of confusions")
+        raise no_labels_error("a list of confusions")
     counts = np.array(matrix.counts)[:, :classes]
     np.fill_diagonal(counts[:classes], 0)
     cells = np.argwhere(counts)[np.argsort(-counts[counts > 0], kind="stable")]
@@ -76,11 +76,11 @@ def _matching(data: EvaluationData, chosen: Ints | None, query: PredictionQuery)
         matches &= actual == require_label(query.actual, metadata.labels, "actual")
     if query.label is not None:
         if chosen is None:
-            raise no_labels('"label"')
+            raise no_labels_error('"label"')
         matches &= chosen == require_label(query.label, metadata.actions, "label")
     if query.wrong is not None:
         if chosen is None:
-            raise no_labels('"wrong"')
+            raise no_labels_error('"wrong"')
         matches &= ((chosen != actual) & (chosen < len(metadata.classes))) == query.wrong
     return matches
 

@@ -11,7 +11,7 @@ from oddsmith.service.db.catalog import EVALUATIONS, made_from
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.garbage_collection import erasing
 from oddsmith.service.evaluations import charts, comparison, curves, deciding, listing
-from oddsmith.service.evaluations.data import no_labels
+from oddsmith.service.evaluations.data import no_labels_error
 from oddsmith.service.evaluations.jobs import CROSS_VALIDATE, EVALUATE_PREDICTIONS, TEST
 from oddsmith.service.evaluations.promoting import with_live_version
 from oddsmith.service.evaluations.report import report_reply
@@ -52,7 +52,7 @@ router = make_router("/evaluations", "evaluations")
 
 Id = Annotated[str, Path(description="An evaluation's id, as `GET /evaluations` lists them.")]
 MaxPoints = Annotated[int, Query(ge=2, description="A curve with more points than this is thinned.")]
-Format = Annotated[Literal["svg"] | None, Query(description="Draw the curves as a picture.")]
+PictureFormat = Annotated[Literal["svg"] | None, Query(description="Draw the curves as a picture.")]
 MadeFrom = Annotated[
     str | None, Query(description="List only those made from this. A bare name means all its versions.")
 ]
@@ -149,9 +149,9 @@ def get_confusion_matrix(
         found = describe_evaluation(database, id)
     else:
         rule = ThresholdRule(threshold=query.threshold, log_odds=query.log_odds)
-        found = deciding.decide(describe_evaluation(database, id), read_data(database, id), rule)
+        found = deciding.results_under_rule(describe_evaluation(database, id), read_data(database, id), rule)
     if found.confusion_matrix is None:
-        raise no_labels("a confusion matrix")
+        raise no_labels_error("a confusion matrix")
     return MatrixWithMetrics(**dict(found.confusion_matrix), metrics=found.metrics)
 
 
@@ -170,7 +170,7 @@ def get_report(
 @router.get("/{id}/roc", response_model=RocCurves, responses=OR_SVG)
 @heavy_read
 def get_roc(
-    id: Id, database: Store, max_points: MaxPoints = DEFAULT_POINTS, format: Format = None
+    id: Id, database: Store, max_points: MaxPoints = DEFAULT_POINTS, format: PictureFormat = None
 ) -> RocCurves | Response:
     """Get the ROC curve of the positive class, or of each class against the rest."""
     found = curves.roc(describe_evaluation(database, id), read_data(database, id), max_points)
@@ -180,7 +180,7 @@ def get_roc(
 @router.get("/{id}/precision-recall", response_model=PrecisionRecallCurves, responses=OR_SVG)
 @heavy_read
 def get_precision_recall(
-    id: Id, database: Store, max_points: MaxPoints = DEFAULT_POINTS, format: Format = None
+    id: Id, database: Store, max_points: MaxPoints = DEFAULT_POINTS, format: PictureFormat = None
 ) -> PrecisionRecallCurves | Response:
     """Get the precision-recall curve of the positive class, or of each class against the rest."""
     found = curves.precision_recall(read_data(database, id), max_points)
@@ -189,7 +189,7 @@ def get_precision_recall(
 
 @router.get("/{id}/calibration", response_model=CalibrationCurves, responses=OR_SVG)
 @heavy_read
-def get_calibration(id: Id, database: Store, format: Format = None) -> CalibrationCurves | Response:
+def get_calibration(id: Id, database: Store, format: PictureFormat = None) -> CalibrationCurves | Response:
     """See whether the posteriors come true as often as they say, in ten bins."""
     found = curves.calibration(read_data(database, id))
     return picture_reply(charts.calibration(charts.by_class(found.curves))) if format else found
@@ -253,4 +253,6 @@ def decide(
     database: Store,
 ) -> Decided:
     """Work out the metrics of the stored predictions under another decision rule, with no refit."""
-    return deciding.decide(describe_evaluation(database, id), read_data(database, id), request.decision)
+    return deciding.results_under_rule(
+        describe_evaluation(database, id), read_data(database, id), request.decision
+    )

@@ -22,7 +22,7 @@ from oddsmith.service.inference_protocol.schemas import (
     ModelParameters,
     TensorMetadata,
 )
-from oddsmith.service.inference_protocol.tensors import to_bytes, to_rows
+from oddsmith.service.inference_protocol.tensors import rows_of_tensors, to_bytes
 from oddsmith.service.models.served import Served
 from oddsmith.service.telemetry import PredictionCounts
 from oddsmith.service.traffic.answers import AnswersToRecord, answers_to_record, kept_columns
@@ -67,7 +67,7 @@ def answer(
     sent, binary = _split_body(body, headers)
     request = validated(InferenceRequest, sent)
     warnings = _check_parameters(request)
-    rows = to_rows(model.classifier, request.inputs, binary)
+    rows = rows_of_tensors(model.classifier, request.inputs, binary)
     predictions, scored = model.predictor.predict(rows, expected=kept_columns(model, recording))
     outputs, tensors = _outputs(model, request, predictions)
     parameters = _model_parameters(model)
@@ -93,7 +93,7 @@ def answer(
     return _response(message, tensors, headers), PredictionCounts.of(predictions), answers
 
 
-def describe_model(database: Database, model: Served) -> ModelMetadata:
+def model_metadata(database: Database, model: Served) -> ModelMetadata:
     classifier = model.predictor.classifier
     columns = [classifier.columns[name] for name in classifier.used_columns]
     return ModelMetadata(

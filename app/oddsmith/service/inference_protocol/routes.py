@@ -51,8 +51,8 @@ router = APIRouter(
     prefix=PREFIX, tags=["inference protocol"], route_class=StrictRoute, responses=_errors(403, 422, 503)
 )
 
-Name = Annotated[str, Path(description=REF, openapi_examples=DEMO)]
-Version = Annotated[str, Path(openapi_examples={"demo": {"value": "1"}})]
+ModelRef = Annotated[str, Path(description=REF, openapi_examples=DEMO)]
+VersionNumber = Annotated[str, Path(openapi_examples={"demo": {"value": "1"}})]
 
 TEXTS = ["You have won a prize", "See you at lunch"]
 BODY = {
@@ -73,7 +73,7 @@ INFERENCE: dict[str, Any] = {
 
 
 @router.post("/models/{name}/infer", **INFERENCE)
-async def infer(name: Name, request: Request, models: Models) -> Response:
+async def infer(name: ModelRef, request: Request, models: Models) -> Response:
     """Predict the classes of up to 10,000 rows, sent as tensors.
 
     Binary tensors and gzip or deflate compression work both ways.
@@ -82,7 +82,9 @@ async def infer(name: Name, request: Request, models: Models) -> Response:
 
 
 @router.post("/models/{name}/versions/{version}/infer", **INFERENCE)
-async def infer_with_version(name: Name, version: Version, request: Request, models: Models) -> Response:
+async def infer_with_version(
+    name: ModelRef, version: VersionNumber, request: Request, models: Models
+) -> Response:
     """Predict with one version of a model."""
     return await _answer(await models.get(f"{name}@{version}"), request)
 
@@ -109,21 +111,21 @@ async def _answer(model: Served, request: Request) -> Response:
 
 
 @router.get("/models/{name}", responses=_errors(404))
-async def get_model_metadata(name: Name, models: Models, database: Store) -> ModelMetadata:
+async def get_model_metadata(name: ModelRef, models: Models, database: Store) -> ModelMetadata:
     """See a model's tensors, classes and versions."""
-    return await run_in_threadpool(inference.describe_model, database, await models.get(name))
+    return await run_in_threadpool(inference.model_metadata, database, await models.get(name))
 
 
 @router.get("/models/{name}/versions/{version}", responses=_errors(404))
 async def get_version_metadata(
-    name: Name, version: Version, models: Models, database: Store
+    name: ModelRef, version: VersionNumber, models: Models, database: Store
 ) -> ModelMetadata:
     """See one version's tensors and classes."""
     return await get_model_metadata(f"{name}@{version}", models, database)
 
 
 @router.get("/models/{name}/ready", responses=_errors(404, 409))
-async def check_model_ready(name: Name, models: Models) -> ModelReadiness:
+async def check_model_ready(name: ModelRef, models: Models) -> ModelReadiness:
     """Load a model, so that it is ready to answer."""
     model = await models.get(name)
     if encoder := model.classifier.encoder:
@@ -132,7 +134,7 @@ async def check_model_ready(name: Name, models: Models) -> ModelReadiness:
 
 
 @router.get("/models/{name}/versions/{version}/ready", responses=_errors(404, 409))
-async def check_version_ready(name: Name, version: Version, models: Models) -> ModelReadiness:
+async def check_version_ready(name: ModelRef, version: VersionNumber, models: Models) -> ModelReadiness:
     """Load one version of a model, so that it is ready to answer."""
     return await check_model_ready(f"{name}@{version}", models)
 

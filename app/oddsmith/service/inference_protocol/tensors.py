@@ -36,7 +36,7 @@ _DTYPES: dict[Datatype, np.dtype[Any]] = {
 _LENGTH = struct.Struct("<I")
 
 
-def to_rows(
+def rows_of_tensors(
     classifier: Classifier, tensors: Sequence[InputTensor], binary: memoryview
 ) -> list[dict[str, Any]]:
     """Turn a request's input tensors into rows, each of which maps the model's columns to their cells."""

@@ -109,12 +109,12 @@ async def train_model(
 
 @router.get("")
 @sized_read(
-    lambda database, window, name: MODELS.page_size(database, window.limit, window.offset, MODELS.named(name))
+    lambda database, paging, name: MODELS.page_size(database, paging.limit, paging.offset, MODELS.named(name))
 )
-def list_models(database: Store, window: Paging, name: NameFilter = None) -> ModelList:
+def list_models(database: Store, paging: Paging, name: NameFilter = None) -> ModelList:
     """List models, newest first."""
     wanted = MODELS.named(name)
-    return ModelList.model_validate(MODELS.get_page(database, window.limit, window.offset, wanted))
+    return ModelList.model_validate(MODELS.get_page(database, paging.limit, paging.offset, wanted))
 
 
 @router.post(
@@ -176,25 +176,25 @@ async def update_model(
 
 
 @router.get("/{name}/events")
-def list_model_events(name: BareName, database: Store, window: Paging) -> EventList:
+def list_model_events(name: BareName, database: Store, paging: Paging) -> EventList:
     """See a name's history: each change of its live version, and what its monitor found."""
     with database.read() as connection:
         MODELS.resolve(connection, name)
-        return list_events(connection, events.c.name == name, window.limit, window.offset)
+        return list_events(connection, events.c.name == name, paging.limit, paging.offset)
 
 
 @router.get("/{ref}/coefficients")
 @heavy_read
-def list_coefficients(model: ServedModel, window: Paging) -> CoefficientList:
+def list_coefficients(model: ServedModel, paging: Paging) -> CoefficientList:
     """See a linear model's weights, in the data's own units."""
-    return inspecting.list_coefficients(model.classifier, window.limit, window.offset)
+    return inspecting.list_coefficients(model.classifier, paging.limit, paging.offset)
 
 
 @router.get("/{ref}/effects", response_model=EffectList, responses=OR_SVG)
 @heavy_read
 def list_effects(
     model: ServedModel,
-    window: Paging,
+    paging: Paging,
     feature: Annotated[
         str | None, Query(description="List only this column's effect and its interactions.")
     ] = None,
@@ -212,9 +212,9 @@ def list_effects(
     names = [name for name in (feature, partner) if name is not None]
     effects = inspecting.find_effects(model.classifier, names, label)
     if format == "svg":
-        effect = inspecting.effect_to_draw(effects, names, window.offset)
+        effect = inspecting.effect_to_draw(effects, names, paging.offset)
         return picture_reply(effect_picture(effect, model.classifier))
-    return inspecting.list_effects(effects, window.limit, window.offset)
+    return inspecting.list_effects(effects, paging.limit, paging.offset)
 
 
 @router.get("/{ref}/distributions")

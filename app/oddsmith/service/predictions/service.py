@@ -17,7 +17,7 @@ from oddsmith.service.predictions.reading import ParsedRequest, RawRequest, read
 from oddsmith.service.predictions.schemas import PredictOptions, PredictRequest
 from oddsmith.service.telemetry import PredictionCounts
 from oddsmith.service.traffic.answers import AnswersToRecord, answers_to_record
-from oddsmith.service.traffic.batches import LONGEST_ID, shortened
+from oddsmith.service.traffic.batches import LONGEST_ID, cut_with_digest
 from oddsmith.service.traffic.ids import id_text, recorded_ids
 from oddsmith.service.traffic.receipts import request_digest
 from oddsmith.service.web.offloading import THREAD_SECONDS
@@ -170,7 +170,7 @@ def _ids_to_answer(asked: list[Any] | None, recorded: list[Any]) -> tuple[list[A
         return recorded, []
     ids = [own if id_text(own) else other for own, other in zip(asked, recorded, strict=True)]
     are_recorded = ids == recorded or all(
-        shortened(id_text(own) or "", LONGEST_ID) == id_text(other)
+        cut_with_digest(id_text(own) or "", LONGEST_ID) == id_text(other)
         for own, other in zip(ids, recorded, strict=True)
     )
     return ids, [] if are_recorded else [_OTHER_ID]

@@ -31,7 +31,7 @@ from oddsmith.tabular.values.arrays import TIMESTAMPS
 OUTCOMES = 0
 """A batch of outcomes has this as its version."""
 OWN_COLUMNS = ("at", "id", "label", "posteriors")
-# A longer id or cell is recorded as `shortened` gives it. The limits count characters, not bytes.
+# A longer id or cell is recorded as `cut_with_digest` gives it. The limits count characters, not bytes.
 LONGEST_ID = 1000
 LONGEST_CELL = {"category": 10_000, "text": 1_000_000}
 _DIGEST = "#[0-9a-f]{64}$"
@@ -75,13 +75,10 @@ class RecordedVersion:
     def within_limits(self, rows: pa.RecordBatch) -> tuple[pa.RecordBatch, list[str]]:
         """Shorten a batch's long ids and cells. Also return the names of the columns with such cells."""
         arrays, cut = rows.columns, []
-        arrays[OWN_COLUMNS.index("id")] = shortened_cells(rows["id"], LONGEST_ID)
+        arrays[OWN_COLUMNS.index("id")] = cut_cells(rows["id"], LONGEST_ID)
         types = {column.name: column.type for column in self.features} | dict.fromkeys(self.roles, "category")
         for at, (name, kind) in enumerate(types.items(), len(OWN_COLUMNS)):
-            if (
-                kind in LONGEST_CELL
-                and (own := shortened_cells(arrays[at], LONGEST_CELL[kind])) is not arrays[at]
-            ):
+            if kind in LONGEST_CELL and (own := cut_cells(arrays[at], LONGEST_CELL[kind])) is not arrays[at]:
                 arrays[at] = own
                 cut.append(name)
         return pa.RecordBatch.from_arrays(arrays, schema=rows.schema), cut
@@ -171,23 +168,23 @@ def longest_label(classes: Iterable[str]) -> int:
     return max([LONGEST_ID, *map(len, classes)])
 
 
-def shortened(text: str, limit: int) -> str:
+def cut_with_digest(text: str, limit: int) -> str:
     """Cut a text to the limit. It then ends with "#" and its SHA-256, so different texts stay different."""
     if len(text) <= limit:
         return text
     return f"{text[: limit - _DIGEST_LENGTH]}#{hashlib.sha256(text.encode()).hexdigest()}"
 
 
-def shortened_cells(cells: pa.Array, limit: int) -> pa.Array:
-    """Apply `shortened` to some strings. Return the very same array if none is too long."""
+def cut_cells(cells: pa.Array, limit: int) -> pa.Array:
+    """Apply `cut_with_digest` to some strings. Return the very same array if none is too long."""
     if cells.nbytes <= limit or not (is_long := pc.greater(pc.utf8_length(cells), limit)).true_count:
         return cells
-    short = [shortened(cell.as_py(), limit) for cell in cells.filter(is_long)]
+    short = [cut_with_digest(cell.as_py(), limit) for cell in cells.filter(is_long)]
     return pc.replace_with_mask(cells, is_long.fill_null(False), pa.array(short, pa.string()))
 
 
-def count_shortened(cells: pa.Array) -> int:
-    """Count the cells that `shortened` has cut, under any of the limits."""
+def count_cut(cells: pa.Array) -> int:
+    """Count the cells that `cut_with_digest` has cut, under any of the limits."""
     if not pa.types.is_string(cells.type):
         return 0
     long = cells.filter(pc.greater_equal(pc.binary_length(cells), LONGEST_ID))

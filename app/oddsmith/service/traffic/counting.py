@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.recordings import SECONDS_A_DAY
-from oddsmith.service.traffic.batches import LONGEST_ID, StoredBatch, read_batches, shortened_cells
-from oddsmith.service.traffic.joining import Block, OutcomeJoin
+from oddsmith.service.traffic.batches import LONGEST_ID, StoredBatch, cut_cells, read_batches
+from oddsmith.service.traffic.joining import Arrays, OutcomeJoin
 from oddsmith.service.traffic.recordings import RecordingSetting
 from oddsmith.service.traffic.schemas import TimeWindow
 from oddsmith.service.traffic.snapshot import RecordingSnapshot, rows_between
@@ -43,10 +43,10 @@ def count_traffic(database: Database, name: str) -> TrafficCounts:
             predictions[_day(each.first_at)] += each.row_count
         return TrafficCounts(snapshot.setting, predictions, outcomes)
 
-    def blocks() -> Iterator[Block]:
+    def blocks() -> Iterator[Arrays]:
         for _, rows in read_batches(database, snapshot.served):
             kept = rows_between(rows, snapshot.start, math.inf)
-            yield [shortened_cells(kept["id"], LONGEST_ID), kept["at"]]
+            yield [cut_cells(kept["id"], LONGEST_ID), kept["at"]]
 
     labelled = Counter[date]()
     with ExitStack() as files:

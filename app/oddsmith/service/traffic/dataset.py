@@ -18,7 +18,7 @@ from oddsmith.service.db.catalog import MODELS, WriteConflictError
 from oddsmith.service.db.database import Database
 from oddsmith.service.jobs.attempt import Attempt, JobKind
 from oddsmith.service.models.store import load_classifier
-from oddsmith.service.traffic.batches import count_shortened
+from oddsmith.service.traffic.batches import count_cut
 from oddsmith.service.traffic.ids import join_keys
 from oddsmith.service.traffic.joining import OutcomeJoin
 from oddsmith.service.traffic.layout import PREDICTION_ID, TrafficLayout, training_columns
@@ -94,9 +94,7 @@ def draft_traffic(
                 block = block.filter(labels.is_valid() if labelled else labels.is_null())
             _limit_cells(builder.row_count + len(block), row_width(columns))
             builder.add(block.columns)
-            cut += {
-                column.name: count_shortened(own) for column, own in zip(columns, block.columns, strict=True)
-            }
+            cut += {column.name: count_cut(own) for column, own in zip(columns, block.columns, strict=True)}
             done += len(labels)
             progress(done / snapshot.row_count)
     with database.read() as connection:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.errors import DataWarning
-from oddsmith.service.traffic.batches import LONGEST_ID, shortened
+from oddsmith.service.traffic.batches import LONGEST_ID, cut_with_digest
 from oddsmith.tabular.schema import PADDING
 from oddsmith.tabular.values.cells import find_cell
 from oddsmith.tabular.values.numbers import number_label
@@ -37,7 +37,7 @@ def recorded_ids(
         if text is None:
             cell = _generated_id(request, at)
         elif len(text) > LONGEST_ID:
-            cell, warnings = shortened(text, LONGEST_ID), warnings or [_id_cut(at)]
+            cell, warnings = cut_with_digest(text, LONGEST_ID), warnings or [_id_cut(at)]
         ids.append(cell)
     return ids, warnings
 

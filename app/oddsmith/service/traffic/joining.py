@@ -17,8 +17,8 @@ from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.service.traffic.ids import join_keys
 from oddsmith.tabular.values.arrays import expanded
 
-Block: TypeAlias = list[pa.Array]
-"""A block is the columns of some rows, and its first column has their ids."""
+Arrays: TypeAlias = list[pa.Array]
+"""A block of rows is held as an array for each column. The first array has the rows' ids."""
 
 PARTITION_BYTES = 16 * 2**20
 _BYTES_A_ROW = 40  # in a hash table, beside its cells
@@ -33,13 +33,13 @@ class _Spill:
         self._count = 0
         file.seek(0)
 
-    def add(self, block: Block) -> None:
+    def add(self, block: Arrays) -> None:
         batch = pa.RecordBatch.from_arrays(block, [""] * len(block))
         with pa.ipc.new_stream(self._file, batch.schema) as writer:
             writer.write_batch(batch)
         self._count += 1
 
-    def __iter__(self) -> Iterator[Block]:
+    def __iter__(self) -> Iterator[Arrays]:
         self._file.seek(0)
         for _ in range(self._count):
             (batch,) = pa.ipc.open_stream(self._file)
@@ -53,7 +53,7 @@ class OutcomeJoin:
     that id. Call `labelled` only once.
     """
 
-    def __init__(self, files: ExitStack, outcomes: Iterable[Block]) -> None:
+    def __init__(self, files: ExitStack, outcomes: Iterable[Arrays]) -> None:
         self._files = files
         self.unmatched = 0
         self.unmatched_example = ""
@@ -73,8 +73,8 @@ class OutcomeJoin:
         return (_column(group, 1) for spill in self._outcomes for group in _in_groups(spill))
 
     def labelled(
-        self, blocks: Iterable[Block], other_ids: Iterable[pa.Array] = ()
-    ) -> Iterator[tuple[Block, pa.Array]]:
+        self, blocks: Iterable[Arrays], other_ids: Iterable[pa.Array] = ()
+    ) -> Iterator[tuple[Arrays, pa.Array]]:
         """Yield each block of predictions with its labels, which are null where there is no outcome.
 
         `other_ids` are those of predictions that need no label. Their outcomes are not unmatched.
@@ -122,7 +122,7 @@ class OutcomeJoin:
         return _Spill(self._files.enter_context(tempfile.TemporaryFile()))
 
 
-def _latest(outcomes: Iterable[Block]) -> Block:
+def _latest(outcomes: Iterable[Arrays]) -> Arrays:
     """Return each id's last outcome. The blocks are read a few at a time, to bound the memory."""
     latest = [pa.array([], kind) for kind in (pa.string(), pa.string(), pa.bool_())]
     for group in _in_groups(outcomes):
@@ -134,7 +134,7 @@ def _latest(outcomes: Iterable[Block]) -> Block:
     return latest
 
 
-def _in_groups(blocks: Iterable[Block]) -> Iterator[list[Block]]:
+def _in_groups(blocks: Iterable[Arrays]) -> Iterator[list[Arrays]]:
     """Gather blocks until they are as large as a partition."""
     group, size = [], 0
     for block in blocks:
@@ -147,9 +147,9 @@ def _in_groups(blocks: Iterable[Block]) -> Iterator[list[Block]]:
         yield group
 
 
-def _column(blocks: Iterable[Block], at: int) -> pa.Array:
+def _column(blocks: Iterable[Arrays], at: int) -> pa.Array:
     return pa.concat_arrays([block[at] for block in blocks])
 
 
-def _size(block: Block) -> int:
+def _size(block: Arrays) -> int:
     return int(sum(cells.nbytes for cells in block)) + _BYTES_A_ROW * len(block[0])

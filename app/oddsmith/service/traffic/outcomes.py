@@ -19,8 +19,8 @@ from oddsmith.service.traffic.batches import (
     OUTCOMES,
     StoredBatch,
     add_batches,
+    cut_cells,
     longest_label,
-    shortened_cells,
 )
 from oddsmith.service.traffic.ids import GENERATED_ID, id_text, join_keys
 from oddsmith.service.traffic.layout import PREDICTION_ID
@@ -193,7 +193,7 @@ def _read_id(_: Column, cell: object) -> str | None:
 def _ids_that_differ(ids: Sequence[str], cells: Iterable[object]) -> list[bool]:
     """Mark the rows whose cell differs from their id. An id that we generated may differ from any cell."""
     own, other = (pa.array(map(id_text, each), pa.string()) for each in (ids, cells))
-    differs = pc.not_equal(join_keys(own), join_keys(shortened_cells(other, LONGEST_ID)))
+    differs = pc.not_equal(join_keys(own), join_keys(cut_cells(other, LONGEST_ID)))
     return list(pc.and_not(differs, pc.match_substring_regex(own, GENERATED_ID)).fill_null(False).to_pylist())
 
 

@@ -21,11 +21,11 @@ from oddsmith.service.traffic.batches import (
     OUTCOMES,
     RecordedVersion,
     StoredBatch,
+    cut_cells,
     list_batches,
     longest_label,
     read_batches,
     read_versions,
-    shortened_cells,
     timestamps_of,
 )
 from oddsmith.service.traffic.layout import TrafficLayout
@@ -105,14 +105,14 @@ class RecordingSnapshot:
             for _, rows in read_batches(
                 database, [each for each in self.predictions if each.id not in whole]
             ):
-                yield _detached(shortened_cells(rows["id"], LONGEST_ID))
+                yield _detached(cut_cells(rows["id"], LONGEST_ID))
 
     def outcome_blocks(self, database: Database) -> Iterator[list[pa.Array]]:
         """Yield the outcomes' ids and labels, and whether each has come since the window's start."""
         limit = longest_label(label for each in self.versions.values() for label in each.classes)
 
         def cells(rows: pa.RecordBatch) -> list[pa.Array]:
-            ids, labels = shortened_cells(rows["id"], LONGEST_ID), shortened_cells(rows["label"], limit)
+            ids, labels = cut_cells(rows["id"], LONGEST_ID), cut_cells(rows["label"], limit)
             return [ids, timestamps_of(rows), labels, pc.greater_equal(rows["at"], self.start)]
 
         kept = (

@@ -176,7 +176,7 @@ async def _wait_for_disconnect(client: Request) -> None:
 
 
 @dataclass
-class _Batch:
+class _WaitingItems:
     items: list[Any] = field(default_factory=list)
     futures: list[asyncio.Future[Any]] = field(default_factory=list)
     seconds: float = 0
@@ -192,14 +192,14 @@ class MicroBatcher:
 
     def __init__(self, most_seconds: float) -> None:
         self._most_seconds = most_seconds
-        self._open: dict[tuple[Work[Any, Any, Any], Hashable], _Batch] = {}
+        self._open: dict[tuple[Work[Any, Any, Any], Hashable], _WaitingItems] = {}
 
     def run(
         self, seconds: float, work: Work[Shared, Item, Result], shared: Shared, item: Item
     ) -> asyncio.Future[Result]:
         loop, batch = asyncio.get_running_loop(), self._open.get((work, shared))
         if batch is None or batch.seconds >= self._most_seconds:
-            batch = self._open[work, shared] = _Batch()
+            batch = self._open[work, shared] = _WaitingItems()
             loop.call_soon(self._close, work, shared, batch)
         future = loop.create_future()
         batch.items.append(item)
@@ -207,7 +207,7 @@ class MicroBatcher:
         batch.seconds += seconds
         return future
 
-    def _close(self, work: Work[Any, Any, Any], shared: Hashable, batch: _Batch) -> None:
+    def _close(self, work: Work[Any, Any, Any], shared: Hashable, batch: _WaitingItems) -> None:
         self._open.pop((work, shared), None)
         _settle(work, shared, batch.items, batch.futures)
 
