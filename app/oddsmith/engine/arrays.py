@@ -86,6 +86,13 @@ def largest(values: Floats, count: int, ties: Floats | None = None) -> Ints:
     return near[order[:count]]
 
 
+def last_positions(codes: Ints, count: int) -> Ints:
+    """Return the last index in `codes` of each value from 0 to `count` - 1, or -1 if it is absent."""
+    positions = np.full(count, -1, np.int64)
+    np.maximum.at(positions, codes, np.arange(len(codes)))
+    return positions
+
+
 def finite_or_none(value: float) -> float | None:
     """Return the value, or None if it is infinite or NaN, which JSON cannot hold."""
     return float(value) if math.isfinite(value) else None

@@ -1,6 +1,6 @@
 """This module reads what a drift check watches: each row's cells, scores and log-odds by column."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
@@ -11,7 +11,7 @@ from oddsmith.classifier.inference.alignment import aligned
 from oddsmith.classifier.inference.matching import match_columns
 from oddsmith.classifier.inference.scoring import Scoring
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.readers.base import read_partitions
+from oddsmith.classifier.readers.base import MatchedPartition, read_matched
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.hashing import cell_keys
 from oddsmith.classifier.terms.sets import readers_of
@@ -24,7 +24,6 @@ from oddsmith.engine.progress import Progress
 from oddsmith.errors import DataWarning
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.conform import as_cells, as_text
-from oddsmith.tabular.schema import Column
 
 VariableKind: TypeAlias = Literal[
     "number", "level", "hour", "text", "topic", "novelty", "best class", "margin"
@@ -58,8 +57,7 @@ class Observer:
         `cells` are `Observations`.
         """
         sources, _ = match_columns(self._table, self._classifier.used_columns)
-        step = partial(_observe_cells, self._classifier, sources)
-        cells = read_partitions(self._table, list(sources.values()) or self._table.columns[:1], step)
+        cells = read_matched(self._table, sources).map(partial(_observe_cells, self._classifier))
         return self._scoring.apply(use, cells, *beside)
 
     @property
@@ -121,15 +119,12 @@ def _observe_vectors(classifier: Classifier, inputs: Inputs) -> Observations:
     return {DriftVariable(name, kind): own for name, own in vectors.items() for kind in kinds}
 
 
-def _observe_cells(
-    classifier: Classifier, sources: Mapping[str, Column], arrays: Sequence[pa.Array], first_row: int
-) -> Observations:
-    """Return one partition's cells for each used column. A column that the table lacks is all missing."""
-    found, all_missing = dict(zip(sources, arrays, strict=False)), pa.nulls(len(arrays[0]), pa.float64())
+def _observe_cells(classifier: Classifier, partition: MatchedPartition) -> Observations:
+    """Return one partition's cells for each used column."""
     texts, cycles, observed = set(text_columns(classifier)), cycles_by_column(classifier), Observations()
     for name in classifier.used_columns:
         column = classifier.columns[name]
-        cells = found.get(name, all_missing), sources.get(name) or Column(name, "number"), column, first_row
+        cells = *partition.cells(name), column, partition.first_row
         if name in texts:
             observed[DriftVariable(name, "text")] = as_text(*cells)
         elif column.type == "sparse":  # Its names are watched as a text's words are.

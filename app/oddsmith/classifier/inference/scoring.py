@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 
 from oddsmith.classifier.inference.alignment import aligned
 from oddsmith.classifier.inference.cell_warnings import ZERO_LIKELIHOOD, cell_checks
@@ -17,7 +16,7 @@ from oddsmith.classifier.inference.matching import (
     refuse_split_columns,
 )
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.readers.base import Reader, read_partitions
+from oddsmith.classifier.readers.base import MatchedPartition, Reader, read_matched
 from oddsmith.classifier.readers.vectors import EmbeddingReader, encode_ahead
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.terms.base import CellCheck
@@ -59,8 +58,7 @@ class Scoring:
             for each in readers.values()
             if isinstance(each, EmbeddingReader) and each.columns[0].name in sources
         }
-        read = partial(_read, readers, sources)
-        self._inputs = read_partitions(table, list(sources.values()) or table.columns[:1], read)
+        self._inputs = read_matched(table, sources).map(partial(_read, readers))
 
     def apply(self, use: Callable[..., Result], *beside: Partitions[Any] | list[Any]) -> Iterator[Result]:
         """Yield `use(log_posteriors, inputs, *beside)` for each partition, computed on its worker."""
@@ -102,16 +100,12 @@ def _lost_words(sources: Mapping[str, Column], classifier: Classifier) -> list[D
     return warnings[:_MOST_WARNINGS]
 
 
-def _read(
-    readers: Mapping[str, Reader], sources: dict[str, Column], arrays: Sequence[pa.Array], first_row: int
-) -> Inputs:
-    """Read one partition's inputs. A column that the dataset lacks is read as all missing."""
-    found, nulls = dict(zip(sources, arrays, strict=False)), pa.nulls(len(arrays[0]), pa.float64())
+def _read(readers: Mapping[str, Reader], partition: MatchedPartition) -> Inputs:
     inputs = {}
     for key, reader in readers.items():
-        names = [column.name for column in reader.columns]
-        stored = [sources.get(name) or Column(name, "number") for name in names]
-        inputs[key] = reader.from_arrays(stored, [found.get(name, nulls) for name in names], first_row)
+        found = [partition.cells(column.name) for column in reader.columns]
+        arrays, stored = [array for array, _ in found], [column for _, column in found]
+        inputs[key] = reader.from_arrays(stored, arrays, partition.first_row)
     return inputs
 
 

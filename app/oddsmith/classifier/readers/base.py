@@ -129,6 +129,26 @@ def _on_arrays(
     return read(batch.columns, first_row)
 
 
+class MatchedPartition:
+    """A MatchedPartition holds one partition's cells, under the names that a model has for its columns."""
+
+    def __init__(self, sources: Mapping[str, Column], arrays: Sequence[pa.Array], first_row: int) -> None:
+        self.sources, self.row_count, self.first_row = sources, len(arrays[0]), first_row
+        self._arrays = dict(zip(sources, arrays, strict=False))
+
+    def cells(self, name: str) -> tuple[pa.Array, Column]:
+        """Return a column's cells, and the table's own column. One that the table lacks is all missing."""
+        if name in self.sources:
+            return self._arrays[name], self.sources[name]
+        return pa.nulls(self.row_count, pa.float64()), Column(name, "number")
+
+
+def read_matched(table: Table, sources: Mapping[str, Column]) -> Partitions[MatchedPartition]:
+    """Read the table's own column for each name in `sources`. With none, any column gives the row count."""
+    columns = list(sources.values()) or table.columns[:1]
+    return read_partitions(table, columns, partial(MatchedPartition, sources))
+
+
 def read_cells(
     read: Callable[[Column, object], Value], columns: Sequence[Column], rows: Rows, first_row: int = 0
 ) -> list[Value]:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith.classifier.readers.base import Rows, read_cells, read_partitions
+from oddsmith.classifier.readers.base import MatchedPartition, Rows, read_cells, read_matched
 from oddsmith.classifier.table import Table
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.data import fingerprints
@@ -25,8 +25,7 @@ from oddsmith.tabular.values.level_index import canonical_key
 
 def hash_table(table: Table, columns: Sequence[Column], sources: Mapping[str, Column]) -> Ints:
     """Hash each row's cells in `columns`. `sources` maps their names to the table's own columns."""
-    step = partial(_hash_partition, columns, sources)
-    return np.concatenate(list(read_partitions(table, list(sources.values()) or table.columns[:1], step)))
+    return np.concatenate(list(read_matched(table, sources).map(partial(_hash_partition, columns))))
 
 
 def hash_rows(rows: Rows, columns: Sequence[Column]) -> Ints:
@@ -79,14 +78,11 @@ def _checksum(column: Column, cell: str) -> int:
     return zlib.crc32(canonical_key(level_key(column, cell)).encode())
 
 
-def _hash_partition(
-    columns: Sequence[Column], sources: Mapping[str, Column], arrays: Sequence[pa.Array], first_row: int
-) -> Ints:
-    found = dict(zip(sources, arrays, strict=False))
-    keys = np.full((len(columns), len(arrays[0])), math.nan)
+def _hash_partition(columns: Sequence[Column], partition: MatchedPartition) -> Ints:
+    keys = np.full((len(columns), partition.row_count), math.nan)
     for own, column in zip(keys, columns, strict=True):
-        if column.name in found:
-            own[:] = cell_keys(found[column.name], sources[column.name], column, first_row)
+        if column.name in partition.sources:
+            own[:] = cell_keys(*partition.cells(column.name), column, partition.first_row)
     return hash_keys(keys)
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import IO, Any, Self
+from typing import IO, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from oddsmith.engine.arrays import Bools, Ints
+from oddsmith.engine.arrays import Bools, Ints, last_positions
+from oddsmith.engine.partitions import split_by_partition
 from oddsmith.engine.progress import Progress, no_progress, stage
 from oddsmith.errors import ConflictError, InvalidInputError, quoted
 from oddsmith.service.datasets.matching import AppendedRows
@@ -182,20 +182,20 @@ class _KeyedReplacement:
         self._stored = {column.name: column for column in parent.columns}
         self._require_usable_key()
         parts = [_exact_keys(new.load(chunk, [self._key])[0]) for chunk in range(new.chunk_count)]
-        keys = pa.chunked_array(parts)
+        keys, sizes = pa.chunked_array(parts), [*map(len, parts)]
         _require_exact(keys, self._key)
         distinct = keys.unique()
         if self._stored[self._key.name].merged:
             self._refuse_merged_keys(distinct)
         codes = pc.index_in(keys, distinct).to_numpy()
-        is_last = np.isin(np.arange(len(keys)), _last_positions(codes, len(distinct)))
-        self._keeps_new = _split_like(is_last, parts)
-        self._codes = _split_like(codes, parts)
+        is_last = np.isin(np.arange(len(keys)), last_positions(codes, len(distinct)))
+        self._keeps_new = split_by_partition(is_last, sizes)
+        self._codes = split_by_partition(codes, sizes)
         old_codes = list(self._codes_of_old_rows(distinct))
         self.keeps_old: list[Bools] = [codes < 0 for codes in old_codes]
         """`keeps_old` has a mask for each old chunk, true for the rows that no new row replaces."""
         replaced = np.concatenate([codes[codes >= 0] for codes in old_codes])
-        self._replaced_row = _last_positions(replaced, len(distinct))
+        self._replaced_row = last_positions(replaced, len(distinct))
         self._replaced_cells = self._cells_of_replaced_rows() if len(replaced) else {}
 
     def completed(self, chunk: int, cells: Sequence[pa.Array]) -> list[pa.Array]:
@@ -255,7 +255,7 @@ class _KeyedReplacement:
             parts.append(_exact_keys(self._old_cells(chunk, self._key)))
             if sum(map(len, parts)) >= len(keys) or chunk == len(self._parent.chunks) - 1:
                 codes = pc.index_in(pa.chunked_array(parts), keys).fill_null(-1)
-                yield from _split_like(codes.to_numpy(), parts)
+                yield from split_by_partition(codes.to_numpy(), [*map(len, parts)])
                 parts = []
 
     def _cells_of_replaced_rows(self) -> dict[str, pa.Array]:
@@ -285,14 +285,3 @@ def _require_exact(keys: pa.ChunkedArray, column: Column) -> None:
             "The key has more digits than a number keeps. Upload the dataset with its keys as a category."
         )
         raise invalid_cell(row, column.name, reason)
-
-
-def _last_positions(codes: Ints, count: int) -> Ints:
-    """Return the last index in `codes` of each value from 0 to `count` - 1, or -1 if it is absent."""
-    positions = np.full(count, -1, np.int64)
-    np.maximum.at(positions, codes, np.arange(len(codes)))
-    return positions
-
-
-def _split_like(values: NDArray[Any], parts: Sequence[pa.Array]) -> list[NDArray[Any]]:
-    return np.split(values, np.cumsum([len(part) for part in parts])[:-1])

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from oddsmith.classifier.table import find_column
 from oddsmith.engine.arrays import Bools
+from oddsmith.engine.partitions import split_by_partition
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.service.datasets.schemas import ColumnTests, SelectRequest
 from oddsmith.service.datasets.storage import StoredDataset
@@ -42,7 +43,7 @@ def _select(payload: RefPayload[SelectRequest], attempt: Attempt) -> None:
             'Check "where", "fraction" and "invert".',
         )
     builder = DatasetBuilder(attempt, columns, source)
-    for chunk, rows in enumerate(np.split(chosen, np.cumsum(source.chunk_sizes)[:-1])):
+    for chunk, rows in enumerate(split_by_partition(chosen, source.chunk_sizes)):
         builder.take(chunk, rows)
         attempt.progress((chunk + 1) / len(source.chunks))
     read_as = derived_read_as(entry.summary["read_as"], selected_from=source.id)

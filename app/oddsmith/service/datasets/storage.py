@@ -15,7 +15,7 @@ import pyarrow as pa
 from pydantic import TypeAdapter
 
 from oddsmith.engine.arrays import Bools, Ints
-from oddsmith.engine.partitions import by_partition
+from oddsmith.engine.partitions import by_partition, split_by_partition
 from oddsmith.errors import NotFoundError
 from oddsmith.service.db.catalog import DATASETS, Entry
 from oddsmith.service.db.contents import read_sections
@@ -105,7 +105,7 @@ class StoredDataset:
 
     def only(self, marked: Bools) -> Self:
         """Return a view of the marked rows, which copies nothing. Its profiles are still those of all."""
-        parts = zip(self.chunks, np.split(marked, np.cumsum(self.chunk_sizes)[:-1]), strict=True)
+        parts = zip(self.chunks, split_by_partition(marked, self.chunk_sizes), strict=True)
         chunks = tuple(chunk.only(own) for chunk, own in parts if own.any())
         return self if chunks == self.chunks else replace(self, chunks=chunks, saved_profiler=None)
 

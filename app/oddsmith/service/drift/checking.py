@@ -185,7 +185,7 @@ def _add_outcomes(
     )
     experiment = Experiment(tested, classes, len(rows.labels.classes), classifier.positive)
     period.metrics = results.metrics(assess(experiment, classifier.rule(classifier.recipe.decision)).metrics)
-    faults = _count_fault(period.classes, outcomes), _metric_fault(outcomes.shortfall(), period.metrics)
+    faults = _count_fault(period.worst_class, outcomes), _metric_fault(outcomes.shortfall(), period.metrics)
     period.drifted |= any(each.drifted for each in period.classes)
     period.worse_than_expected = any(faults)
     is_uneven = outcomes.is_partial or (not any(faults) and outcomes.lacks_a_class)
@@ -193,11 +193,9 @@ def _add_outcomes(
     return "; and ".join(filter(None, faults)) or None
 
 
-def _count_fault(classes: list[ClassDrift], outcomes: PeriodOutcomes) -> str | None:
-    """Describe the class whose count of outcomes is furthest from the expected, if any raised an alarm."""
-    if not (worse := [each for each in classes if each.worse_than_expected]):
+def _count_fault(worst: ClassDrift | None, outcomes: PeriodOutcomes) -> str | None:
+    if worst is None:
         return None
-    worst = max(worse, key=lambda each: each.surprise)
     found = f"{worst.observed:,.0f} outcomes were {quoted(worst.label)}"
     if outcomes.is_partial:
         return f"{found}, where the posteriors of all the rows add up to {worst.share * outcomes.total:,.1f}"

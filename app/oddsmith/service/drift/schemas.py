@@ -105,6 +105,12 @@ class DriftPeriod(Reply):
     """This is true if a class's count, the accuracy or the AUC is far from what the posteriors imply."""
 
     @property
+    def worst_class(self) -> ClassDrift | None:
+        """Return the class whose count is furthest from the expected, among those that raised an alarm."""
+        worse = (each for each in self.classes if each.worse_than_expected)
+        return max(worse, key=lambda each: each.surprise, default=None)
+
+    @property
     def awaits_a_class(self) -> bool:
         """Say whether the outcomes are partial, and the unlabelled rows could explain that."""
         shortfall = max(((each.expected or 0) - (each.observed or 0) for each in self.classes), default=0)

@@ -13,11 +13,11 @@ from oddsmith.classifier.model import Classifier
 from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
 from oddsmith.service.inference_protocol.schemas import Datatype, InputTensor
 from oddsmith.service.models.schemas import limit_rows
+from oddsmith.service.predictions.reading import USE_SCORING
 from oddsmith.tabular.names import find_name
 
 # The largest JSON body holds about this many cells. A binary or compressed one could hold many more.
 MAX_CELLS = 5_000_000
-_ADVICE = "Send fewer at a time, or upload them and use /score."
 _DTYPES: dict[Datatype, np.dtype[Any]] = {
     "BOOL": np.dtype("?"),
     "UINT8": np.dtype("u1"),
@@ -65,10 +65,10 @@ def _check_sizes(tensors: Sequence[InputTensor]) -> None:
                 f"has the shape {tensor.shape}, but {quoted(first.name)} has {first.shape}. "
                 "Give every input the same number of rows.",
             )
-    limit_rows(range(first.shape[0]), _ADVICE)
+    limit_rows(range(first.shape[0]), USE_SCORING)
     if (cells := sum(math.prod(tensor.shape) for tensor in tensors)) > MAX_CELLS:
         raise TooLargeError(
-            "too_large", f"The request has {cells:,} cells, and the limit is {MAX_CELLS:,}. {_ADVICE}"
+            "too_large", f"The request has {cells:,} cells, and the limit is {MAX_CELLS:,}. {USE_SCORING}"
         )
 
 
@@ -162,7 +162,7 @@ def _read_tensors(tensors: Sequence[InputTensor], binary: memoryview, vectors: C
         else:
             raise _invalid_tensor(tensor, 'needs either "data" or the parameter "binary_data_size".')
         if tensor.name in vectors:
-            found.append(np.array(elements, np.float64).reshape(tensor.shape[0], math.prod(tensor.shape[1:])))
+            found.append(np.array(elements, np.float64).reshape(tensor.shape[0], _width(tensor)))
         else:
             found.append(elements if isinstance(elements, list) else elements.tolist())
     return found

@@ -4,6 +4,7 @@ A text holds no cell, and so no class, since it leaves the service. The message 
 so errors are put in other words here, by their codes.
 """
 
+from oddsmith.drawing.wording import counted
 from oddsmith.errors import OddsmithError
 from oddsmith.service.drift.jobs import DriftCheckDraft
 from oddsmith.service.drift.schemas import DriftPeriod
@@ -37,7 +38,7 @@ def span(window_days: float, *, since_learning: bool) -> str:
 def finding(model: Version, check: DriftCheckDraft, when: str) -> tuple[EventType, str]:
     """Return the type and the text of the event for a drift check of one period."""
     (period,) = check.summary.periods
-    traffic = f"{_counted(period.row_count, 'prediction')} {when}"
+    traffic = f"{counted(period.row_count, 'prediction')} {when}"
     doubt = _why_unjudged(model, period, check.unmatched_outcomes or 0)
     if period.worse_than_expected:
         also = f" The rows have drifted too{_columns(period)}." if period.drifted else ""
@@ -85,13 +86,13 @@ def _why_unjudged(model: Version, period: DriftPeriod, unmatched: int) -> str | 
     """Say why the outcomes cannot show whether the model is still right, or return None if they can."""
     labelled = period.labelled_rows
     if labelled < _FEWEST_OUTCOMES:
-        lack = f"It has only {_counted(labelled, 'outcome')}" if labelled else "None has a usable outcome"
+        lack = f"It has only {counted(labelled, 'outcome')}" if labelled else "None has a usable outcome"
     elif period.awaits_a_class:
         lack = "The outcomes so far lean to some classes"
     else:
         return None
     if unmatched:
-        advice = f"{_counted(unmatched, 'outcome')} matched no prediction, so check their ids."
+        advice = f"{counted(unmatched, 'outcome')} matched no prediction, so check their ids."
     else:
         advice = (
             f"Send the outcomes of every class, spelt as in training, to POST /models/{model.name}/outcomes."
@@ -102,8 +103,7 @@ def _why_unjudged(model: Version, period: DriftPeriod, unmatched: int) -> str | 
 
 def _shortfall(period: DriftPeriod) -> str:
     """Describe how the outcomes fell short: by a class's count, or else by the metric furthest off."""
-    if worse := [each for each in period.classes if each.worse_than_expected]:
-        worst = max(worse, key=lambda each: each.surprise)
+    if (worst := period.worst_class) is not None:
         expected = worst.share * period.row_count if period.partial_outcomes else worst.expected
         return f"one class had {worst.observed:,.0f} outcomes, where it expected {expected:,.0f}"
     actual = period.fair_metrics
@@ -125,11 +125,7 @@ def _columns(period: DriftPeriod) -> str:
     names = [each.name for each in period.features if each.drifted and each.matters]
     shown = [f'"{name}"' for name in names if PLAIN_NAME.fullmatch(name)][:_MOST_COLUMNS]
     if rest := len(names) - len(shown):
-        shown.append(_counted(rest, "other column" if shown else "column"))
+        shown.append(counted(rest, "other column" if shown else "column"))
     if len(shown) > 1:
         return f" in {', '.join(shown[:-1])} and {shown[-1]}"
     return f" in {shown[0]}" if shown else ""
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

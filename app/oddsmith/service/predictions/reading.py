@@ -19,7 +19,7 @@ from oddsmith.tabular.ingest.request_rows import read_rows
 from oddsmith.tabular.values.arrays import invalid_cell
 from oddsmith.tabular.values.cells import as_cell, find_cell, leaves
 
-_ADVICE = "Send fewer at a time, or upload them and use /score."
+USE_SCORING = "Send fewer at a time, or upload them and use /score."
 _ABSENT = object()
 
 
@@ -61,13 +61,13 @@ class ParsedRequest(NamedTuple):
 def read_request(model: Served, call: RawRequest) -> ParsedRequest:
     if call.is_csv:
         rows, warnings, errors = read_rows(
-            call.body, list(model.classifier.columns.values()), MAX_ROWS, _ADVICE
+            call.body, list(model.classifier.columns.values()), MAX_ROWS, USE_SCORING
         )
         options, decision = call.query, None
     else:
         rows, options, decision = _read_json(call.body, call.query)
         warnings, errors = [], {}
-    limit_rows(rows, _ADVICE)
+    limit_rows(rows, USE_SCORING)
     ids, expected = None, kept_columns(model, call.recording)
     if options.id_column is not None:
         ids = _row_ids(rows, options.id_column)

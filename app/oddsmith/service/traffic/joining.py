@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith.engine.arrays import Bools, Ints
+from oddsmith.engine.arrays import Bools, Ints, last_positions
 from oddsmith.service.traffic.ids import join_keys
 from oddsmith.tabular.values.arrays import expanded
 
@@ -128,8 +128,7 @@ def _latest(outcomes: Iterable[Arrays]) -> Arrays:
     for group in _in_groups(outcomes):
         together = [_column([latest, *group], at) for at in range(len(latest))]
         keys = join_keys(together[0]).dictionary_encode()
-        last = np.zeros(len(keys.dictionary), np.int64)
-        np.maximum.at(last, keys.indices.to_numpy(), np.arange(len(keys)))
+        last = last_positions(keys.indices.to_numpy(), len(keys.dictionary))
         latest = [cells.take(last) for cells in together]
     return latest
 

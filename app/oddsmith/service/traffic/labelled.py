@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.classifier.model import Classifier
-from oddsmith.engine.arrays import Ints
+from oddsmith.engine.arrays import Ints, last_positions
 from oddsmith.engine.late_outcomes import settled_rows
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import ConflictError, DataWarning, InvalidInputError
@@ -93,10 +93,8 @@ def labelled_traffic(
             "classes seem to be still missing. They count once those are in."
         )
         warnings.append(DataWarning("unsettled_outcomes", message))
-    ids, last_rows = _codes(dataset.cells(dataset.names[0])), np.zeros(dataset.row_count, np.int64)
-    np.maximum.at(last_rows, ids[rows], rows)
-    is_kept = np.zeros(dataset.row_count, bool)
-    is_kept[last_rows[ids[rows]]] = True
+    ids, is_kept = _codes(dataset.cells(dataset.names[0]))[rows], np.zeros(dataset.row_count, bool)
+    is_kept[rows[last_positions(ids, dataset.row_count)[ids]]] = True
     times = dataset.cells(dataset.names[SERVED_AT_PLACE])
     longest = max(np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1), key=len)
     spans = _span(times, rows), _span(times, longest)

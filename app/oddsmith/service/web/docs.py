@@ -1,7 +1,5 @@
 """This module serves the OpenAPI document, and Swagger UI from a package's files, which needs no internet."""
 
-import base64
-import hashlib
 import re
 from collections.abc import Sequence
 from functools import cache
@@ -17,6 +15,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from oddsmith.service.web.access import OPEN_PATHS
+from oddsmith.service.web.documents import hash_source
 
 DOCUMENT = "/openapi.json"
 ASSETS = "/docs/assets"
@@ -74,10 +73,10 @@ def add_docs(app: FastAPI, *, extra_schemas: Sequence[type[BaseModel]], has_keys
 def _content_security_policy(page: bytes) -> str:
     """Build a policy that lets the page run only its own scripts, since Swagger UI shows users' text."""
     (start,) = re.findall(rb"<script>(.*?)</script>", page, re.DOTALL)
-    digest = base64.b64encode(hashlib.sha256(start).digest()).decode()
     return (
-        f"default-src 'self'; script-src 'self' 'sha256-{digest}'; style-src 'self' 'unsafe-inline'; "
-        "img-src 'self' data: blob:; base-uri 'none'; frame-ancestors 'none'"
+        f"default-src 'self'; script-src 'self' {hash_source(start.decode())}; "
+        "style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
+        "base-uri 'none'; frame-ancestors 'none'"
     )
 
 
