@@ -19,7 +19,7 @@ from oddsmith.service.predictions import service
 from oddsmith.service.predictions.reading import RawRequest
 from oddsmith.service.predictions.routes import NO_OPTIONS
 from oddsmith.service.telemetry import ServiceMetrics
-from oddsmith.service.traffic import receipts, recorder
+from oddsmith.service.traffic import compaction, receipts, recorder
 from oddsmith.service.traffic.batches import list_batches, read_batches
 from oddsmith.service.traffic.outcomes import OutcomeReader, receive_outcomes
 from oddsmith.service.traffic.recordings import RecordingSetting
@@ -155,8 +155,8 @@ def failing_write(store, *, commits):
 
 @pytest.fixture
 def merge(store, monkeypatch):
-    monkeypatch.setattr(recorder, "BATCHES_MERGED", 1)
-    return lambda: recorder.compact(store)
+    monkeypatch.setattr(compaction, "BATCHES_MERGED", 1)
+    return lambda: compaction.compact(store)
 
 
 def test_replicas_and_restarts_keep_one_of_each_request_and_all_the_rows_beside_it(store, model, merge):

@@ -10,7 +10,7 @@ import pytest
 import sqlalchemy as sa
 
 from oddsmith.service.db.tables import recordings
-from oddsmith.service.traffic import joining, recorder
+from oddsmith.service.traffic import compaction, joining
 from oddsmith.service.traffic.batches import OUTCOMES, StoredBatch, add_batches, list_batches, read_batches
 from oddsmith.service.traffic.ids import join_keys
 from oddsmith.service.traffic.snapshot import merged_by_time
@@ -94,7 +94,7 @@ def test_rows_that_wait_for_their_turn_do_not_keep_their_whole_batches_in_memory
 
 
 def test_small_batches_are_merged_when_they_are_many_or_their_hour_is_over(database, monkeypatch):
-    monkeypatch.setattr(recorder, "BATCHES_MERGED", 4)
+    monkeypatch.setattr(compaction, "BATCHES_MERGED", 4)
     today = time.time() // 86_400 * 86_400
     times = [today - 86_400 + n for n in range(3)] + [today + 2 * 86_400 - 10 + n for n in range(6)]
     batches = [
@@ -105,7 +105,7 @@ def test_small_batches_are_merged_when_they_are_many_or_their_hour_is_over(datab
         connection.execute(recordings.insert(), {"id": "r", "name": "m", "keep_days": 9})
         add_batches(connection, batches)
     listed_before = list_batches(database, sa.true())
-    recorder.compact(database)
+    compaction.compact(database)
     listed = list_batches(database, sa.true())
     assert [(each.row_count, each.sealed) for each in listed] == [
         (3, True),

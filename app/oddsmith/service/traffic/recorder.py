@@ -1,11 +1,11 @@
-"""This module buffers a serving process's predictions, writes them to the store, and merges small batches."""
+"""This module buffers a serving process's predictions, and writes them to the store."""
 
 import asyncio
 import logging
 import math
 import threading
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from time import monotonic
@@ -18,12 +18,9 @@ from sqlalchemy import Connection
 
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.service.db.background import repeating
-from oddsmith.service.db.catalog import WriteConflictError
-from oddsmith.service.db.contents import in_one_transaction, lock_against_collection
+from oddsmith.service.db.contents import in_one_transaction
 from oddsmith.service.db.database import UNAVAILABLE, Database, lock
-from oddsmith.service.db.recordings import SECONDS_A_DAY
-from oddsmith.service.db.tables import Now, recordings
-from oddsmith.service.db.tables import recorded_batches as batches
+from oddsmith.service.db.tables import recordings
 from oddsmith.service.models.served import Served
 from oddsmith.service.telemetry import ServiceMetrics
 from oddsmith.service.traffic.answers import AnswersToRecord, further_columns, parse_lines, to_batch
@@ -32,8 +29,8 @@ from oddsmith.service.traffic.batches import (
     StoredBatch,
     add_batches,
     add_version,
-    list_batches,
 )
+from oddsmith.service.traffic.compaction import compact
 from oddsmith.service.traffic.receipts import Digests, RecentRequests, add_receipt
 from oddsmith.service.traffic.recordings import RecordingSetting, all_settings
 from oddsmith.service.web.dependencies import app_state
@@ -52,19 +49,6 @@ _POLL_SECONDS = 0.1
 # A buffer is parsed in one call, which holds up the requests, so it is kept small. But one of wide rows may
 # be larger, since converting each column has an overhead as large as hundreds of cells.
 _BUFFER_BYTES, _BUFFER_REQUESTS, _WIDE_BUFFER_BYTES = 2**19, 200, 2**22
-
-BATCHES_MERGED = 256
-# A batch is erased whole, so a row may be kept past `keep_days` for as long as its batch's span of time.
-_LONGEST_SPAN_SECONDS = 3600
-_SPANS_KEPT = 24
-_UNSEALED = (
-    sa.select(
-        batches.c.id, batches.c.recording_id, batches.c.version, batches.c.first_at, recordings.c.keep_days
-    )
-    .join_from(batches, recordings)
-    .where(batches.c.sealed == sa.false(), recordings.c.name.is_not(None))
-    .order_by(batches.c.first_at)
-)
 
 
 @dataclass
@@ -275,42 +259,3 @@ class Recorder:
 
 
 OwnRecorder = Annotated[Recorder, app_state("recorder")]
-
-
-def compact(database: Database, must_stop: Callable[[], bool] = lambda: False) -> None:
-    """Merge small batches into larger ones, which are quicker to read. Light traffic makes one a second.
-
-    Any number of processes may do this at once.
-    """
-    for ids in _groups_to_merge(database):
-        if must_stop():
-            return
-        with suppress(WriteConflictError):
-            _merge(database, ids)
-
-
-def _groups_to_merge(database: Database) -> Iterator[list[str]]:
-    """Yield groups of batch ids, each of one version and time span, that are full or whose span is over."""
-    groups = defaultdict[tuple[str, int, float], list[str]](list)
-    with database.read() as connection:
-        now = connection.execute(sa.select(Now())).scalar_one()
-        for batch_id, recording_id, version, first_at, keep_days in connection.execute(_UNSEALED):
-            span = min(_LONGEST_SPAN_SECONDS, max(keep_days * SECONDS_A_DAY / _SPANS_KEPT, 1))
-            groups[recording_id, version, (first_at // span + 1) * span].append(batch_id)
-    for (_, _, ends_at), ids in groups.items():
-        for start in range(0, len(ids), BATCHES_MERGED):
-            if ends_at < now or start + BATCHES_MERGED <= len(ids):
-                yield ids[start : start + BATCHES_MERGED]
-
-
-def _merge(database: Database, ids: list[str]) -> None:
-    parts = list_batches(database, batches.c.id.in_(ids))
-    if len(parts) < len(ids):
-        raise WriteConflictError
-    rows = pa.concat_batches([each.rows() for each in parts])
-    merged = StoredBatch.of(parts[0].recording_id, parts[0].version, rows)._replace(sealed=True)
-    with database.write(quiet=True) as connection:
-        lock_against_collection(connection)
-        if connection.execute(batches.delete().where(batches.c.id.in_(ids))).rowcount < len(ids):
-            raise WriteConflictError
-        add_batches(connection, [merged])
