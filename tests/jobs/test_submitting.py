@@ -99,6 +99,12 @@ def test_a_jobs_recipe_has_no_rows_and_no_long_field_and_goes_with_its_model(api
     assert "recipe" not in api.get(f"/jobs/{update['id']}")
 
 
+def test_a_tests_job_shows_only_the_fields_that_its_request_gave(api):
+    body = {"model": "absent", "dataset": "absent", "by": ["region"]}
+    job = api.ended(api.http.post("/evaluations/test?wait=0", json=body).json()["id"])
+    assert job["recipe"] == {"by": ["region"]}
+
+
 def test_a_subject_that_could_name_nothing_is_left_out(api):
     body = {"dataset": "no\x00name" * 1000, "target": "\x00"}
     job = api.ended(api.http.post("/models?wait=0", json=body).json()["id"])

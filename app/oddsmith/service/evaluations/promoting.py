@@ -17,6 +17,7 @@ from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.db.database import Database
 from oddsmith.service.evaluations.model_tests import ModelTest
 from oddsmith.service.evaluations.requests import Gate, TestSetPayload, TestSetRequest
+from oddsmith.service.jobs.attempt import extended
 from oddsmith.service.models.history import Occasion, tell_verdict
 from oddsmith.service.models.promotion import GateEvidence, PromotionEvidence, promote_stored
 from oddsmith.service.models.schemas import GateResult
@@ -35,7 +36,7 @@ def with_live_version(database: Database, request: TestSetRequest) -> TestSetPay
         with suppress(NotFoundError), database.read() as connection:
             name = MODELS.find(connection, request.model).name
             live = None if name is None else MODELS.resolve(connection, name)
-    return TestSetPayload(**dict(request), live=live)
+    return extended(request, TestSetPayload, live=live)
 
 
 def gather_evidence(
