@@ -7,7 +7,7 @@ so errors are put in other words here, by their codes.
 from oddsmith.drawing.wording import counted
 from oddsmith.errors import OddsmithError
 from oddsmith.service.drift.jobs import DriftCheckDraft
-from oddsmith.service.drift.schemas import DriftPeriod
+from oddsmith.service.drift.schemas import DriftPeriod, DriftSummary
 from oddsmith.service.events.store import PLAIN_NAME, EventType
 from oddsmith.service.models.versions import Version
 
@@ -42,7 +42,8 @@ def finding(model: Version, check: DriftCheckDraft, when: str) -> tuple[EventTyp
     doubt = _why_unjudged(model, period, check.unmatched_outcomes or 0)
     if period.worse_than_expected:
         also = f" The rows have drifted too{_columns(period)}." if period.drifted else ""
-        return "alarm", f"{model.reference} did worse than expected on {traffic}: {_shortfall(period)}.{also}"
+        shortfall = _shortfall(check.summary, period)
+        return "alarm", f"{model.reference} did worse than expected on {traffic}: {shortfall}.{also}"
     if period.drifted:
         outcomes = doubt or "Its outcomes are still as it expected."
         return (
@@ -101,11 +102,12 @@ def _why_unjudged(model: Version, period: DriftPeriod, unmatched: int) -> str | 
     return f"{lack}, so nothing shows whether it is still right. {advice} {late}"
 
 
-def _shortfall(period: DriftPeriod) -> str:
+def _shortfall(check: DriftSummary, period: DriftPeriod) -> str:
     """Describe how the outcomes fell short: by a class's count, or else by the metric furthest off."""
     if (worst := period.worst_class) is not None:
-        expected = worst.share * period.row_count if period.partial_outcomes else worst.expected
-        return f"one class had {worst.observed:,.0f} outcomes, where it expected {expected:,.0f}"
+        expected = check.expected_count(period, period.classes.index(worst))
+        beside = "more than it expected" if expected is None else f"where it expected {expected:,.0f}"
+        return f"one class had {worst.observed:,.0f} outcomes, {beside}"
     actual = period.fair_metrics
     pairs = [
         ("accuracy", actual.get("accuracy"), period.expected.accuracy),
