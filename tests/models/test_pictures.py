@@ -163,6 +163,22 @@ def test_of_many_levels_the_most_telling_are_bars(api, train):
     assert "20 more left out" in picture.text
 
 
+def test_each_cycle_of_a_calendar_has_a_heading_above_its_own_bars(api):
+    times = pd.date_range("2024-01-01", periods=ROWS, freq="17h")
+    dates = [None if row % 20 == 0 else str(each) for row, each in enumerate(times)]
+    dataset = api.upload({"at": dates, "y": np.where(times.day_of_week < 5, "work", "rest").tolist()})["id"]
+    recipe = {"target": "y", "algorithm": "naive_bayes", "families": {"at": "calendar"}}
+    picture = drawn(api, api.http.post("/models", json={"dataset": dataset, **recipe}).json()["id"])
+    lines = {float(each.get("y")): each.text for each in picture.all("cycle")}
+    for bar in picture.all("level"):
+        lines[float(bar.get("transform").split()[1].rstrip(")"))] = bar.find("text").text
+    order = [lines[y] for y in sorted(lines)]
+    assert len(order) == 3 + 7 + 24 + 12 + 1
+    assert order[:2] + order[7:10] == ["Weekday", "Monday", "Sunday", "Hour", "00:00"]
+    assert order[32:35] + order[-2:] == ["23:00", "Month", "January", "December", "missing"]
+    assert np.diff(sorted(lines))[-2:].tolist() == [16, 32]
+
+
 def test_words_are_bars_and_not_exact(api):
     picture = drawn(api, "spam-demo")
     names = [level.find("text").text for level in picture.all("level")]

@@ -19,8 +19,10 @@ from oddsmith.classifier.terms.shapes import CycleShape, NumberShape, Shape, Sur
 from oddsmith.drawing.rendering import Picture
 from oddsmith.drawing.scales import Scale, Tick, are_apart, widest
 from oddsmith.drawing.wording import percent, row_weight, shortened, signed, value_labels
+from oddsmith.engine.cycles import CYCLES
 
 _MISSING = "missing"
+_CYCLE_OF: dict[Value, str] = {label: name for name, cycle in CYCLES.items() for label in cycle.labels}
 _MOST_BARS, _MOST_LEVELS = 20, 25
 # A parabola reaches thousands in a column's tail, and a linear scale would flatten it where the rows are.
 _PARABOLA_LINEAR_TO = 30
@@ -268,7 +270,7 @@ class BarPicture(_EffectPicture):
     """A BarPicture has a bar for each level of a category or word of a text, or for the top 20.
 
     The bars run from the highest log-odds to the lowest. A missing value comes last. A date has all its
-    weekdays, hours and months, in their own order.
+    weekdays, hours and months, in their own order, and each cycle has a heading.
     """
 
     template = "drawing/bars.svg"
@@ -279,7 +281,7 @@ class BarPicture(_EffectPicture):
         levels = [each for each in self.points if each.at[0] is not None]
         missing = [each for each in self.points if each.at[0] is None]
         kept, notes = levels, ["A date's weekday, hour and month add up."]
-        if not isinstance(shape, CycleShape):
+        if not (is_calendar := isinstance(shape, CycleShape)):
             kept = sorted(levels, key=_importance, reverse=True)[:_MOST_BARS]
             kept.sort(key=lambda each: -each.log_odds)
             left_out = len(levels) - len(kept)
@@ -290,11 +292,24 @@ class BarPicture(_EffectPicture):
         self.left, self.right = max(60, 12 + widest(self.labels)), 266 if self.has_rows else 306
         self.x = Scale.of_log_odds((each.log_odds for each in self.bars), self.left, self.right)
         self.bar_spacing = 24 if len(self.bars) <= 8 else 16
-        self.bottom = self.top + self.bar_spacing * max(len(self.bars), 1)
+        self.bar_ys, self.headings = list[float](), dict[str, float]()
+        self.bottom = self.top
+        for cycle, bars in groupby(self.bars, lambda bar: is_calendar and _CYCLE_OF.get(bar.at[0], "")):
+            if cycle:
+                self.headings[cycle] = self._add_line()
+            elif is_calendar:  # a blank line parts the missing value from the last cycle
+                self._add_line()
+            self.bar_ys += [self._add_line() for _ in bars]
+        self.bottom = max(self.bottom, self.top + self.bar_spacing)
         self.height = self.bottom + 40
         self.notes = notes + (
             _notes_on_words(shape, len(kept), has_characters) if isinstance(shape, WordShape) else []
         )
+
+    def _add_line(self) -> float:
+        """Make the plot one line taller, and return the y of that line's middle."""
+        self.bottom += self.bar_spacing
+        return self.bottom - self.bar_spacing / 2
 
     @property
     def labelled_ticks(self) -> list[Tick]:
