@@ -93,6 +93,22 @@ def last_positions(codes: Ints, count: int) -> Ints:
     return positions
 
 
+def count_copies(values: Ints, ascending: Ints) -> Ints:
+    """Return how often each of the `values` occurs in a sorted array."""
+    return ascending.searchsorted(values, "right") - ascending.searchsorted(values)
+
+
+def is_surplus(values: Ints, others: Ints) -> Bools:
+    """Mark the `values` that are left once each of `others` has cancelled a copy. Both must be sorted."""
+    return np.arange(len(values)) - values.searchsorted(values) >= count_copies(values, others)
+
+
+def order_with_ties_shuffled(values: Floats) -> Ints:
+    """Return the indices that sort the values, with equal ones in a random but repeatable order."""
+    shuffled = np.random.default_rng(0).permutation(len(values))
+    return shuffled[np.argsort(values[shuffled], kind="stable")]
+
+
 def finite_or_none(value: float) -> float | None:
     """Return the value, or None if it is infinite or NaN, which JSON cannot hold."""
     return float(value) if math.isfinite(value) else None

@@ -22,7 +22,7 @@ from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.hashing import hash_labels, hash_rows, hash_table
 from oddsmith.classifier.task.targets import read_labels
 from oddsmith.classifier.task.text_columns import longest_text, text_profiles
-from oddsmith.engine.arrays import Bools, Ints
+from oddsmith.engine.arrays import Bools, Ints, is_surplus
 from oddsmith.engine.dependence import shared_rows
 from oddsmith.engine.folds import Folds
 from oddsmith.errors import DataWarning
@@ -67,9 +67,8 @@ class HashedTable:
         """
         rows, known = np.flatnonzero(self.labels >= 0), np.sort(earlier.features[earlier.labels >= 0])
         rows = rows[np.argsort(self.features[rows], kind="stable")]
-        hashes, is_new = self.features[rows], np.zeros(len(self.labels), bool)
-        copy = np.arange(len(rows)) - hashes.searchsorted(hashes)
-        is_new[rows] = copy >= known.searchsorted(hashes, "right") - known.searchsorted(hashes)
+        is_new = np.zeros(len(self.labels), bool)
+        is_new[rows] = is_surplus(self.features[rows], known)
         return is_new
 
     @classmethod

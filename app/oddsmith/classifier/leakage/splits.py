@@ -18,7 +18,7 @@ from oddsmith.classifier.task.saved_indexes import LIKELY_INDEX_NAME
 from oddsmith.classifier.task.subjects import is_subject_id
 from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.task.text_columns import TextProfile
-from oddsmith.engine.arrays import Floats, Ints, divide_or_zero
+from oddsmith.engine.arrays import Floats, Ints, divide_or_zero, order_with_ties_shuffled
 from oddsmith.engine.dependence import (
     LEAST_DEPENDENT_SHARE,
     are_rarer,
@@ -296,8 +296,7 @@ def _shares_labels(column: Column, keys: Floats, labels: Ints) -> bool:
     Unless the column is named like an id, they must also agree more than rows with neighbouring values do.
     That tells an id from a measurement.
     """
-    shuffled = np.random.default_rng(0).permutation(len(keys))
-    order = shuffled[np.argsort(keys[shuffled], kind="stable")]
+    order = order_with_ties_shuffled(keys)
     differs, is_tie = labels[order][1:] != labels[order][:-1], keys[order][1:] == keys[order][:-1]
     if is_id_name(column.name):
         return are_rarer(differs[is_tie], 1 - np.square(np.bincount(labels) / len(labels)).sum(), share=0.8)

@@ -12,7 +12,7 @@ from oddsmith.classifier.readers.tokens import tokenise
 from oddsmith.classifier.table import cells_in_rows
 from oddsmith.classifier.task.hashing import cell_keys
 from oddsmith.classifier.task.task import Task
-from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.arrays import Floats, Ints, order_with_ties_shuffled
 from oddsmith.engine.cycles import CYCLES, HOUR, WEEKDAY
 from oddsmith.errors import DataWarning, quoted
 from oddsmith.tabular.column_types.registry import type_of
@@ -153,8 +153,7 @@ def _errors_alone(values: Floats, labels: Ints, has_order: bool) -> float:
     Sort the rows by value, with ties shuffled, and count the changes of label. A column of distinct values
     does well only if neighbouring values share a label.
     """
-    shuffled = np.random.default_rng(0).permutation(len(labels))
-    order = shuffled[np.argsort(values[shuffled], kind="stable")]
+    order = order_with_ties_shuffled(values)
     values, labels = values[order], labels[order]
     changes, steps = labels[1:] != labels[:-1], values[1:] != values[:-1]
     if not has_order:

@@ -18,7 +18,7 @@ from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.opening import open_task
 from oddsmith.classifier.task.recency import recency_in_table
 from oddsmith.classifier.validation.test_set import apply_to_test_set
-from oddsmith.engine.arrays import Ints
+from oddsmith.engine.arrays import Ints, count_copies
 from oddsmith.engine.metrics.assessment import assess
 from oddsmith.engine.metrics.catalogue import AUC
 from oddsmith.engine.metrics.experiment import Experiment, Outcomes
@@ -153,8 +153,7 @@ def _corrections_in(attempt: Attempt, table: Table, live: Version) -> Correction
 
 def _copies(hashes: Ints, rows: Ints) -> Ints:
     """Return, for each of `hashes`, how often it occurs among the row hashes `rows`."""
-    found = np.sort(rows[np.isin(rows, hashes)])
-    return found.searchsorted(hashes, "right") - found.searchsorted(hashes)
+    return count_copies(hashes, np.sort(rows[np.isin(rows, hashes)]))
 
 
 def _flagged_shares(

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import Connection
 
 from oddsmith.classifier.recipe.rules import Decision, ThresholdRule
-from oddsmith.engine.arrays import Bools, Ints
+from oddsmith.engine.arrays import Bools, Ints, is_surplus
 from oddsmith.errors import DataWarning, NotFoundError
 from oddsmith.service.datasets.storage import StoredDataset, open_dataset
 from oddsmith.service.db.catalog import MODELS, Entry
@@ -161,5 +161,4 @@ NO_CORRECTIONS = Corrections(_NO_ROWS, _NO_ROWS)
 
 def _without(hashes: Ints, others: Ints) -> Ints:
     """Remove one copy of a hash for each in `others`, and keep the 1,000 smallest. Both must be sorted."""
-    copy = np.arange(len(hashes)) - hashes.searchsorted(hashes)
-    return hashes[copy >= others.searchsorted(hashes, "right") - others.searchsorted(hashes)][:_MOST_HASHES]
+    return hashes[is_surplus(hashes, others)][:_MOST_HASHES]
