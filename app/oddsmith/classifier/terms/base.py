@@ -222,7 +222,7 @@ class Feature(ABC, Generic[ReaderType, Encoded, Statistics]):
 
     @abstractmethod
     def shapes(self) -> Iterator[Shape | Surface]:
-        """Yield the effect curve of each column or pair, with the training rows' distribution."""
+        """Yield the effect curve of each column or interaction, with the training rows' distribution."""
 
     @abstractmethod
     def pieces(self) -> Sequence[Piece] | None:

@@ -30,10 +30,9 @@ GroupKind: TypeAlias = Literal[
 class WeightGroup:
     """A WeightGroup is some weights of a block that share one penalty, which can be learned.
 
-    If `sign` is not 0, they must all have that sign.
-
     They are the weights of the block's `regressors`, unless a (regressors, weights) `basis` maps them to
-    those. A basis has a total variance of 1. `columns` are the feature's columns that they come from.
+    those. A basis has a total variance of 1. `columns` are the feature's columns that the weights come from.
+    If `sign` is not 0, every weight must have that sign.
     """
 
     kind: GroupKind
@@ -96,9 +95,8 @@ class Block(ABC):
 class NumberBlock(Block):
     """A NumberBlock standardises numbers as (number - centre) / scale, which is 0 for a missing value.
 
-    It then has an indicator for each column that has missing values.
-
-    Each array is (columns, 1). `deviation` is that of the numbers themselves, and `signs` of their weights.
+    The numbers are followed by an indicator for each column that has missing values. Each array is
+    (columns, 1). `deviation` is the numbers' standard deviation, and `signs` fixes their weights' signs.
     """
 
     centre: Floats
@@ -137,9 +135,8 @@ class NumberBlock(Block):
     def basis(self, own: Self, *, drop_first: bool) -> sparse.csr_array | None:
         """Map a split's own standardised numbers z' onto the shared z.
 
-        With δ the change of centre, z' = (scale / scale') z - (δ / scale')(1 - missing).
-
-        The constant part of that goes to the intercept, which no penalty sees, and so is left out.
+        With δ the change of centre, z' = (scale / scale') z - (δ / scale')(1 - missing). Its constant
+        part goes to the intercept, which no penalty sees, and so is left out.
         """
         shift, varies = own.centre - self.centre, own.deviation > 0
         if (varies & (np.abs(shift) / _MOST_DEVIATIONS_APART > own.deviation)).any():

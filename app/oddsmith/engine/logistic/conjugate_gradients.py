@@ -106,19 +106,14 @@ class ConjugateGradients:
         best = along(length)
         while length > _NEAR and (shorter := along(length * _SHORTENING)) < best:
             length, best = length * _SHORTENING, shorter
-        # Nor may a step that was cut pass for the short one of a fit that has arrived.
-        return (
-            step
-            if length * decrement <= enough_decrease(value, self.tolerance) < decrement
-            else length * step
-        )
+        # A step that was cut must not be so short that the solver takes the fit for converged.
+        seems_converged = length * decrement <= enough_decrease(value, self.tolerance) < decrement
+        return step if seems_converged else length * step
 
     def _within_orthant(
         self, times: _Operator, diagonal: Floats, weights: Floats, gradient: Floats, value: float
     ) -> Floats:
-        """Return Newton's step in the free weights.
-
-        A weight that it takes past 0 is held at 0, and the step is solved again.
+        """Return Newton's step in the free weights, holding at 0 any that it takes past 0 and solving again.
 
         These are the corrective cycles of Keskar, Nocedal, Öztoprak and Wächter (2016). The step is the one
         of least g·d + dᵀHd / 2, or if none of them descends the first, which the line search projects.

@@ -43,9 +43,8 @@ def update_variances(
 ) -> Floats:
     """Return each group's next prior variance, τ ← (‖β‖² + τ̄) / (degrees of freedom + 1).
 
-    The pseudo-observation τ̄ keeps a weak group's variance from reaching 0.
-
-    τ̄ is the geometric mean over the groups of the same kind. All the arrays are (groups,).
+    τ̄ is the geometric mean over the groups of the same kind. As a pseudo-observation, it keeps a weak
+    group's variance from reaching 0. All the arrays are (groups,).
     """
     typical = np.exp(np.bincount(kinds, np.log(variances)) / np.bincount(kinds))[kinds]
     return np.clip((squares + typical) / (freedom + 1), _LEAST_VARIANCE, most)

@@ -28,9 +28,8 @@ _NEGLIGIBLE = 1e-9
 class GridAxis:
     """A GridAxis builds bases for one column, from the (slots, 3) moments of its training rows.
 
-    A category has no `knots`.
-
-    Its last slot is for a missing cell. `sign` is the way that its effect must go, if it is not 0.
+    The last slot is for a missing cell, and a category has no `knots`. `sign` is 1 if the column's effect
+    must rise, -1 if it must fall, and else 0.
     """
 
     moments: Floats
@@ -174,15 +173,12 @@ class SplineBlock(Block):
     def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
         """Yield a straight line, and a ramp from each knot to the next.
 
-        Jumps and missing values get penalties of their own.
-
-        A ridge on the ramps is the first-difference penalty of a P-spline (Eilers and Marx, 1996).
+        A ridge on the ramps is the first-difference penalty of a P-spline (Eilers and Marx, 1996). Jumps and
+        missing values get penalties of their own.
         """
         for column, cells in enumerate(self.grid.slices):
-            axis, regressors = (
-                GridAxis(self.moments[column], self.knots[column]),
-                np.arange(cells.start, cells.stop),
-            )
+            axis = GridAxis(self.moments[column], self.knots[column])
+            regressors = np.arange(cells.start, cells.stop)
             for kind, basis in _spline_bases(cast(Knots, axis.knots), drop_first=drop_first):
                 yield WeightGroup(
                     kind, (column,), regressors, axis.standardised(axis.centred(basis)), self.signs[column]
@@ -209,9 +205,8 @@ class InteractionBlock(SplineBlock):
     is_cycle: Sequence[bool]
 
     def axis(self, index: int, moments: Floats) -> GridAxis:
-        return (CycleGridAxis if self.is_cycle[index] else GridAxis)(
-            moments, self.knots[index], self.signs[index]
-        )
+        axis_class = CycleGridAxis if self.is_cycle[index] else GridAxis
+        return axis_class(moments, self.knots[index], self.signs[index])
 
     def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
         for axes, cells, moments in zip(self.grid.axes.T, self.grid.slices, self.moments, strict=True):

@@ -60,9 +60,8 @@ def _losses(
 ) -> tuple[Floats, Floats]:
     """Return each row's loss and its residual c (p - y). This overwrites `scores`."""
     linear = 0 if softening is None else np.einsum("for,or->fr", scores, softening)
-    losses, residuals = (_sigmoid_loss if scores.shape[1] == 1 else _softmax_loss)(
-        scores, labels, row_weights
-    )
+    hard_loss = _sigmoid_loss if scores.shape[1] == 1 else _softmax_loss
+    losses, residuals = hard_loss(scores, labels, row_weights)
     if softening is not None:
         losses += linear
         residuals += softening * row_weights[:, None]

@@ -36,9 +36,7 @@ class LargestParts:
     """LargestParts holds the Hessian's largest rank-one parts, the largest first.
 
     `matrix` has their rows x, as (rows, regressors). Each part has its `row` in that, its (outputs,) v in
-    `contrasts`, and its uᵀSu in `sizes`.
-
-    `work` counts the multiplications of one product with the design that they come from.
+    `contrasts`, and its uᵀSu in `sizes`. `work` counts the multiplications of one product with the design.
     """
 
     matrix: sparse.csr_array
@@ -49,7 +47,7 @@ class LargestParts:
 
     @classmethod
     def of(cls, scale: Floats, design: Design, curvature: Curvature) -> Self:
-        """Find them in one partition, for one fit.
+        """Find the largest parts of one partition's Hessian, for one fit.
 
         `scale` is S as (1, regressors, 1), the same for every output.
         """

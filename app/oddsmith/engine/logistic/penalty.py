@@ -91,9 +91,9 @@ class Penalty:
 
     def orthant(self, weights: Floats, pseudo_gradient: Floats) -> tuple[Bools, Floats]:
         """Return the weights that may move in one step, and the sign that each must keep (0 for any)."""
-        has_corner = np.full(weights.shape[1], bool(self.l1)) | (
-            False if self.signs is None else self.signs != 0
-        )
+        has_corner = np.full(weights.shape[1], bool(self.l1))
+        if self.signs is not None:
+            has_corner |= self.signs != 0
         has_corner[0] = False
         sides = np.where(weights == 0, -np.sign(pseudo_gradient), np.sign(weights))
         return (sides != 0) | ~has_corner[:, None], sides * has_corner[:, None]

@@ -78,11 +78,8 @@ class Pilot:
         expanded = block.expand(data)
         by_regressor = expanded if block.is_dense else expanded.T.tocsr()
         residuals = None if self.row_groups is None else self.residuals_and_curvatures()[0]
-        added, room = (
-            [],
-            MOST_EXACT_WEIGHTS
-            - sum(each.group.size for each in self.groups if not sparse.issparse(each.columns)),
-        )
+        dense_weights = sum(each.group.size for each in self.groups if not sparse.issparse(each.columns))
+        added, room = [], MOST_EXACT_WEIGHTS - dense_weights
         for group in sorted(block.groups(drop_first=drop_first), key=attrgetter("size")):
             room -= group.size
             added.append(self._sampled(owner, group, by_regressor, residuals, has_room=room >= 0))
@@ -148,7 +145,7 @@ class Pilot:
             if step < _STEPS_WITH_OWN_HESSIAN or step % 2 == 0:
                 curvatures = self._curvatures(weights)
                 gram = self._gram(curvatures)
-            # A start from nothing says nothing yet, and the last step must suit the penalty that is kept.
+            # Weights of 0 say nothing about τ, and the last step must suit the penalty that is kept.
             if weights[:, 1:].any() and step < steps - 1:
                 variances = self._updated(variances, weights, gram, curvatures)
             objective = self._objective(self._penalty(variances))
@@ -173,10 +170,8 @@ class Pilot:
             posterior, own = joint, np.flatnonzero((free >= start) & (free < stop))
             if start >= len(gram):
                 hessian = (each.columns * curvatures) @ each.columns.T
-                posterior, own = (
-                    Laplace.at(hessian, each.weights, precisions[start:stop]),
-                    np.arange(stop - start),
-                )
+                posterior = Laplace.at(hessian, each.weights, precisions[start:stop])
+                own = np.arange(stop - start)
             factors[each] = posterior.log_bayes_factor(own, self._contrasts, each.design_effect)
         return factors
 
@@ -185,11 +180,8 @@ class Pilot:
         _, gradient = self._objective(penalty).evaluate(weights)
         is_free, _ = penalty.orthant(weights, gradient)
         free, own = np.flatnonzero(is_free[0, : len(gram), 0]), weights[0, : len(gram)]
-        target = (
-            gram @ own
-            + penalty.curvature(weights.shape[1])[: len(gram), None] * own
-            - gradient[0, : len(gram)]
-        )
+        ridge = penalty.curvature(weights.shape[1])[: len(gram), None]
+        target = gram @ own + ridge * own - gradient[0, : len(gram)]
         return free, target[free]
 
     def _updated(self, variances: Floats, weights: Floats, gram: Floats, curvatures: Floats) -> Floats:
@@ -207,7 +199,7 @@ class Pilot:
                 freedom[start] = freedom_of_many(each.columns**2, curvatures, precisions[start])
         _, kinds = np.unique([each.group.kind for each in self.groups], return_inverse=True)
         most = np.array([_variance_range(each.group)[1] for each in self.groups])
-        # Dependent rows make chance as many times larger.
+        # Dependent rows multiply the variance of chance findings by the design effect.
         chance = self._contrasts * np.array([each.design_effect for each in self.groups])
         for _ in range(_UPDATES_A_STEP):
             posterior = Laplace.of(hessian, target, self._penalty(variances).curvature(len(squares))[free])

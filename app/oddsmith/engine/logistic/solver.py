@@ -11,7 +11,7 @@ from oddsmith.engine.logistic.directions import FactoredSteps, Hessians, can_fac
 from oddsmith.engine.logistic.objective import Objective
 from oddsmith.engine.progress import Progress, no_progress
 
-# A fit ends when its Newton decrement, about twice its distance from the least value, is this share of that.
+# A fit ends when its Newton decrement, about twice the decrease still to come, is this share of its value.
 TOLERANCE = 1e-12
 _MOST_STEPS = 200
 
@@ -99,7 +99,7 @@ def _line_search(
 ) -> tuple[_Iterate, Bools]:
     """Halve each moving fit's step t until f(w + t·d) ≤ f(w) - 10⁻⁴ · t · decrement (Armijo, 1966).
 
-    It also gives the fits for which no step does.
+    Return the new iterate, and a mask of the fits for which no step was short enough.
     """
     for halvings in range(_MOST_HALVINGS):
         if not moving.any():

@@ -24,10 +24,9 @@ _RELIABILITY_BINS = 10
 class ThresholdCounts:
     """ThresholdCounts holds the true and false positives at each cut, from the highest.
 
-    A row is called positive if it scores at least the cut.
-
-    `cuts` are on the ranking's scale, and `thresholds` are the same cuts as a threshold rule takes them.
-    `tp` and `fp` count rows. The rates of a curve come from their weights.
+    A row is called positive if it scores at least the cut. `cuts` are on the ranking's scale, and
+    `thresholds` are the same cuts as a threshold rule takes them. `tp` and `fp` count rows, but the rates
+    of a curve come from `tp_weight` and `fp_weight`.
     """
 
     ranking: Ranking
@@ -90,7 +89,7 @@ def _counts_at(experiment: Experiment, class_index: int, cut: Callable[[Ranking]
     tp, fp = (side.count_at_least(cuts) for side in sides)
     thresholds = cuts
     if experiment.outcomes.log_posteriors is not None:
-        # The last posterior let in, as stored: one worked out from the log-odds could miss it by a bit.
+        # The least posterior that passes is read as stored, since the log-odds give it only to a rounding.
         thresholds = np.sort(experiment.posteriors(class_index))[-(tp + fp)]
     return ThresholdCounts(ranking, cuts, thresholds, tp, fp, *(side.weight_at_least(cuts) for side in sides))
 

@@ -201,7 +201,7 @@ class Experiment:
 
     @property
     def test_to_train(self) -> float:
-        """Test rows over training rows, each summed over the splits."""
+        """Return the test rows over the training rows, each summed over the splits."""
         tested = len(self.outcomes) if self.outcomes.test_rows is None else self.outcomes.test_rows.sum()
         return float(tested / self.outcomes.train_rows.sum())
 
@@ -241,9 +241,8 @@ class Experiment:
 
     def scores(self, class_index: int) -> Floats:
         """Return the scores that rank the rows for one class: log-odds, or another system's own scale."""
-        if (
-            self.outcomes.posteriors is not None
-        ):  # rounded ones need not add up to 1, so use only this class's
+        if self.outcomes.posteriors is not None:
+            # Another system's rounded posteriors need not add up to 1, so only this class's are used.
             own: Floats = special.logit(self.outcomes.posteriors[class_index])
             return own
         if self.outcomes.log_posteriors is not None:

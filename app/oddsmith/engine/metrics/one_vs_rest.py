@@ -28,10 +28,9 @@ _BREAKDOWNS_WORTH_AN_ORDER, _BREAKDOWNS_WORTH_A_WAIT = 3, 5
 class RankingResults:
     """RankingResults holds the ranking metrics of one breakdown, by name.
 
-    `by_split` has (parts, splits) values, and `pooled` has (parts,) values.
-
-    Scores of different fits do not rank together, so one that is not pooled is the mean over the splits.
-    Only pooled, independent rows have (parts,) `variances` of the AUC.
+    `by_split` has (parts, splits) values, and `pooled` has (parts,) values. Scores of different fits do not
+    rank together, so a metric that is not pooled is the mean over the splits. Only pooled, independent rows
+    have (parts,) `variances` of the AUC.
     """
 
     by_split: dict[str, Floats]

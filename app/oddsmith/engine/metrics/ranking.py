@@ -18,10 +18,8 @@ from oddsmith.engine.metrics.weights import FEWEST_FOR_A_VARIANCE
 class RankingSteps(NamedTuple):
     """RankingSteps holds the rows' weights at each distinct score of a positive row, from the lowest.
 
-    Each array is (steps,), or (steps, resamples).
-
-    The weights are whole numbers, such as counts of rows. Each statistic is a scalar, or (resamples,). It is
-    NaN unless both sides have weight.
+    Each array is (steps,) or (steps, resamples), and holds whole numbers, such as counts of rows. Each
+    statistic is a scalar or (resamples,), and is NaN unless both sides have weight.
     """
 
     positives: Floats  # positives that score exactly this
@@ -180,9 +178,8 @@ class Ranking:
             float(weights @ np.square(gaps, out=gaps))
             for gaps, weights in zip(self._placements(), self._steps.runs(), strict=True)
         )
-        return of_positives / (self.positives.total * (positives - 1)) + sum(of_negatives) / (
-            self.negatives.total * (negatives - 1)
-        )
+        from_positives = of_positives / (self.positives.total * (positives - 1))
+        return from_positives + sum(of_negatives) / (self.negatives.total * (negatives - 1))
 
     def auc_influences(self) -> Floats:
         """Return each row's influence on the AUC, (placement - AUC) / its side's weight, negatives first.
@@ -218,7 +215,7 @@ class Ranking:
         scores = ours.scores[starts]
         places = np.searchsorted(theirs.scores, scores)
         below, tied = theirs.weight_before(places), np.zeros(len(scores))
-        # Ties are few or else the steps are, so the second search is always short.
+        # Where many scores tie there are few steps, so this second search is always short.
         ties = np.flatnonzero(theirs.scores.take(places, mode="clip") == scores)
         tied[ties] = theirs.weight_before(np.searchsorted(theirs.scores, scores[ties], "right")) - below[ties]
         reached = ours.total - ours.weight_before(starts)
@@ -256,9 +253,7 @@ class WeightedRanking:
 class Ranker:
     """A Ranker ranks one class within the parts of any breakdown.
 
-    If it has an `order`, the rows have been sorted once for all breakdowns.
-
-    The other arrays are then in that order.
+    If it has an `order`, the rows were sorted once for all breakdowns, and its arrays are in that order.
     """
 
     scores: Floats
