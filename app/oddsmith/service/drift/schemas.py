@@ -105,6 +105,12 @@ class DriftPeriod(Reply):
     """This is true if a class's count, the accuracy or the AUC is far from what the posteriors imply."""
 
     @property
+    def worst_class(self) -> ClassDrift | None:
+        """Return the class whose count is furthest from the expected, among those that raised an alarm."""
+        worse = (each for each in self.classes if each.worse_than_expected)
+        return max(worse, key=lambda each: each.surprise, default=None)
+
+    @property
     def awaits_a_class(self) -> bool:
         """Say whether the outcomes are partial, and the unlabelled rows could explain that."""
         shortfall = max(((each.expected or 0) - (each.observed or 0) for each in self.classes), default=0)
@@ -178,8 +184,8 @@ class DriftCheckList(Page[DriftCheck]):
     """A page of drift checks has the newest first."""
 
 
-class CheckedRows(Reply):
-    """CheckedRows says which rows a drift check covered, so that a list can tell it from the others."""
+class CheckScope(Reply):
+    """A CheckScope says which rows a drift check covered, so that a list can tell it from the others."""
 
     row_count: int
     start: str | None
@@ -202,7 +208,7 @@ class DriftHeadline(Reply):
     labelled_rows: int | None = None
     unmatched_outcomes: int | None = None
     why_unjudged: str | None
-    checked: CheckedRows | None = None
+    checked: CheckScope | None = None
     """`checked` is None for a check that an earlier release stored."""
 
     @classmethod
@@ -220,7 +226,7 @@ class DriftHeadline(Reply):
             labelled_rows=sum(each.labelled_rows for each in check.periods),
             unmatched_outcomes=unmatched_outcomes,
             why_unjudged=check.why_unjudged,
-            checked=CheckedRows(
+            checked=CheckScope(
                 row_count=sum(each.row_count for each in check.periods),
                 start=check.periods[0].start,
                 period=check.period,
