@@ -97,5 +97,6 @@ def test_the_examples_work_on_the_demo(demo, name):
 
 def test_the_docs_need_no_internet(demo):
     assets = re.findall(r'(?:src|href)="([^"]+)"', demo.http.get("/docs").text)
+    assets.remove("/")  # which is the link back to the console
     assert len(assets) == 3
     assert all(asset.startswith("/docs/") and demo.http.get(asset).is_success for asset in assets)
