@@ -246,6 +246,47 @@ def test_errors_are_pages(new_page, tmp_path, complaints):
     excuse(complaints, "status of 40")
 
 
+def test_the_most_confused_pair_is_counted_in_both_directions(page, api):
+    mistakes = [("a", "b")] * 10 + [("c", "d")] * 7 + [("d", "c")] * 8 + [("b", "b")]
+    dataset = api.upload([{"actual": actual, "said": said} for actual, said in mistakes])["id"]
+    made = api.post("/evaluations/predictions", dataset=dataset, target="actual", predicted="said")["id"]
+    page.goto(f"/evaluations/{made}/report")
+    expect(page.locator("#confusions tbody td:last-child")).to_have_text(["15", "10"])
+
+
+def test_a_model_of_characters_shows_words_and_an_axis_has_one_style(page, api):
+    rows = {
+        "text": ["my order please", "a refund please"] * 20,
+        "income": [4400 + 650 * (at // 2) ** 2 + at % 2 for at in range(40)],
+        "kind": ["ship", "pay"] * 20,
+    }
+    families = {"text": {"family": "multinomial", "tokens": "characters", "ngrams": [3, 3]}}
+    recipe = {"target": "kind", "algorithm": "logistic_regression", "families": families, "smooth": True}
+    model = api.post("/models", dataset=api.upload(rows, types="text:text")["id"], **recipe)["id"]
+    page.goto(f"/ui/models/{model}")
+    assert (
+        {"order", "refund"}
+        <= set(page.locator(".words bdi").all_inner_texts())
+        <= {*" ".join(rows["text"]).split()}
+    )
+    labels = page.locator("figure", has_text="income").locator("svg text").all_text_contents()
+    large = [each for each in labels if re.fullmatch(r"[\d.]+k|\d+,\d{3}|\d{4,}", each)]
+    assert len(large) > 1
+    assert len({("k" in each, "," in each) for each in large}) == 1
+
+
+def test_finished_evaluations_and_versions_say_how_they_differ(page, api):
+    api.upload(patients(), name="twins")
+    for default_loss in (1, 2):
+        rule = {"rule": "min_loss", "loss": {"ill": {"well": 5}}, "default_loss": default_loss}
+        api.post("/models", name="twins", dataset="twins", decision=rule, **BAYES)
+        cross_validate(api, dataset="twins", alpha=default_loss)
+    page.goto("/ui/datasets/twins")
+    expect(row(page, "Evaluations", "alpha")).to_contain_text(["alpha 2", "alpha 1"])
+    page.goto("/ui/models/twins/history")
+    expect(row(page, "Models", "costs")).to_contain_text(["with costs 5 and 2", "with costs 5 and 1"])
+
+
 def test_a_year_has_no_comma(page, api):
     made = api.upload({"year": list(range(2005, 2016)) * 4, "kind": ["well", "ill"] * 22})["id"]
     model = api.post("/models", dataset=made, **BAYES)["id"]

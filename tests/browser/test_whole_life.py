@@ -231,7 +231,7 @@ def test_a_form_says_which_rule_it_would_replace(page, api):
     expect(page.locator("#prediction")).to_contain_text("the rule answers only from 99.9999999%")
 
 
-def test_keeping_fewer_days_gives_the_count_and_asks_first(page, api):
+def test_keeping_fewer_days_gives_the_count_and_asks_first(page, api, complaints):
     recorded(api, "brief")
     outcomes = serve_rows(api, "brief", patients(1600))
     api.post("/models/brief/outcomes", rows=outcomes[:40].to_dict("records"))
@@ -239,6 +239,11 @@ def test_keeping_fewer_days_gives_the_count_and_asks_first(page, api):
     serve_rows(api, "brief", patients(7), first=2000)
     page.goto("/ui/models/brief/upkeep")
     page.get_by_text("Change the recording").click()
+    page.get_by_label("Column that holds each row").fill("Kind")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text('id” is the target, "kind"')
+    excuse(complaints, "422")
+    page.get_by_label("Column that holds each row").fill("id")
     page.get_by_label("Days to keep").fill("0")
     press(page, "Save")
     expect(page.get_by_role("alert")).to_contain_text("must be more than 0")

@@ -120,7 +120,8 @@ def test_an_error_does_not_quote_what_was_deleted_before_or_after_the_failure(da
 def test_retries_that_race_make_one_job(database):
     with ThreadPoolExecutor(8) as pool:
         ids = set(pool.map(lambda _: submit(database, idempotency=Idempotency("key", "same")), range(8)))
-    assert len(ids) == queue.page(database, 10, 0).total == 1
+    with database.read() as connection:
+        assert len(ids) == queue.page(connection, 10, 0).total == 1
 
 
 def test_the_queue_is_bounded_exactly_and_a_retry_needs_no_room(database):
@@ -168,5 +169,6 @@ def test_a_job_is_deleted_a_week_after_its_end_and_its_key_with_it(database):
             ended_at = datetime.now(UTC) - timedelta(days)
             connection.execute(jobs.update().where(jobs.c.id == job_id).values(ended_at=ended_at))
     queue.delete_old(database)
-    assert [job.id for job in queue.page(database, 10, 0).items] == [unfinished, recent]
+    with database.read() as connection:
+        assert [job.id for job in queue.page(connection, 10, 0).items] == [unfinished, recent]
     assert submit(database, idempotency=Idempotency("key", "second")) != old

@@ -93,6 +93,9 @@ class Catalog:
         own_columns = {field: summary[field] for field in self.own_columns}
         self._insert(connection, content, summary=summary, **sources, **own_columns)
 
+    def count(self, connection: Connection, wanted: Condition) -> int:
+        return connection.execute(sa.select(sa.func.count(self.table.c.serial)).where(wanted)).scalar_one()
+
     def find(self, connection: Connection, ref: str) -> Entry:
         return self._entry(**self._find(connection, self._entries, ref)._mapping)
 

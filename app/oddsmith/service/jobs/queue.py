@@ -187,9 +187,9 @@ def ended_among(database: Database, job_ids: Collection[str]) -> list[Job]:
         return [Job.model_validate(row) for row in connection.execute(_ENDED, {"ids": list(job_ids)})]
 
 
-def page(database: Database, limit: int, offset: int) -> JobList:
-    with database.read() as connection:
-        rows, total = newest_first(connection, jobs, sa.select(jobs), limit, offset)
+def page(connection: Connection, limit: int, offset: int, *, unfinished: bool = False) -> JobList:
+    query = sa.select(jobs).where(jobs.c.status.in_(UNFINISHED) if unfinished else sa.true())
+    rows, total = newest_first(connection, jobs, query, limit, offset)
     return JobList(items=[Job.model_validate(dict(row)) for row in rows], total=total)
 
 

@@ -11,7 +11,8 @@ router = make_router("/jobs", "jobs")
 @router.get("")
 def list_jobs(database: Store, paging: Paging) -> JobList:
     """List jobs, newest first."""
-    return queue.page(database, paging.limit, paging.offset)
+    with database.read() as connection:
+        return queue.page(connection, paging.limit, paging.offset)
 
 
 @router.get("/{job_id}")

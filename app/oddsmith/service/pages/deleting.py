@@ -1,6 +1,7 @@
 """These routes serve the pages that say what a deletion takes with it, and ask before they delete."""
 
 from contextlib import suppress
+from typing import Any
 
 import sqlalchemy as sa
 from fastapi import APIRouter, Response
@@ -13,9 +14,6 @@ from oddsmith.service.db.catalog import (
     DRIFT_CHECKS,
     EVALUATIONS,
     MODELS,
-    Catalog,
-    Condition,
-    Entry,
     NamedCatalog,
     made_from,
 )
@@ -34,50 +32,27 @@ router = APIRouter(include_in_schema=False)
 @heavy_read
 def dataset(ref: str, visit: Visit, database: Store, all_versions: bool = False) -> Response:
     with database.read() as connection:
-        entry = DATASETS.find(connection, ref)
-        versions = _versions(connection, DATASETS, entry)
-        doomed = entry.name if all_versions and entry.name else entry.id
+        deleted, context = _named_deletion(connection, DATASETS, ref, all_versions)
         # A model has no column for its dataset, and so its summary is searched for the id.
         summary = sa.type_coerce(tables.models.c.summary, sa.Text)
         ids = tables.datasets.c.id
-        is_trained_on = sa.exists().where(DATASETS.named(doomed) | (ids == doomed), summary.contains(ids))
+        is_trained_on = sa.exists().where(DATASETS.named(deleted) | (ids == deleted), summary.contains(ids))
         models = listing.models(connection, is_trained_on, 1, SHORT_LIST)
-        return render_page(
-            visit,
-            "deletion.html",
-            kind="datasets",
-            entry=entry,
-            versions=versions,
-            is_all=doomed == entry.name,
-            models=models,
-            evaluations=_count(connection, EVALUATIONS, made_from(EVALUATIONS, dataset=doomed)),
-            references=listing.references(connection, *models.items),
-        )
+        references = listing.references(connection, *models.items)
+    return render_page(visit, "deletion.html", **context, models=models, references=references)
 
 
 @router.get("/ui/models/{ref}/delete")
 @heavy_read
 def model(ref: str, visit: Visit, database: Store, all_versions: bool = False) -> Response:
     with database.read() as connection:
-        entry = MODELS.find(connection, ref)
-        versions = _versions(connection, MODELS, entry)
-        doomed = entry.name if all_versions and entry.name else entry.id
-        evaluations = _count(connection, EVALUATIONS, made_from(EVALUATIONS, model=doomed))
-        has_monitor = find_monitor(connection, entry.name or "") is not None
+        _, context = _named_deletion(connection, MODELS, ref, all_versions)
+        name = context["entry"].name or ""
+        has_monitor = find_monitor(connection, name) is not None
     recording = None
     with suppress(NotFoundError):
-        recording = describe_recording(database, entry.name or "")
-    return render_page(
-        visit,
-        "deletion.html",
-        kind="models",
-        entry=entry,
-        versions=versions,
-        is_all=doomed == entry.name,
-        evaluations=evaluations,
-        recording=recording,
-        has_monitor=has_monitor,
-    )
+        recording = describe_recording(database, name)
+    return render_page(visit, "deletion.html", **context, recording=recording, has_monitor=has_monitor)
 
 
 @router.get("/ui/evaluations/{id}/delete")
@@ -98,9 +73,16 @@ def drift_check(id: str, visit: Visit, database: Store) -> Response:
     return render_page(visit, "deletion.html", kind="drift-checks", entry=DRIFT_CHECKS.get(database, id))
 
 
-def _versions(connection: Connection, catalog: NamedCatalog, entry: Entry) -> int:
-    return 1 if entry.name is None else _count(connection, catalog, catalog.named(entry.name))
-
-
-def _count(connection: Connection, catalog: Catalog, wanted: Condition) -> int:
-    return catalog.page(connection, 0, 0, wanted)[1]
+def _named_deletion(
+    connection: Connection, catalog: NamedCatalog, ref: str, all_versions: bool
+) -> tuple[str, dict[str, Any]]:
+    """Return the name or the id that would be deleted, and what the page says of any dataset or model."""
+    entry = catalog.find(connection, ref)
+    deleted = entry.name if all_versions and entry.name else entry.id
+    return deleted, {
+        "kind": f"{catalog.noun}s",
+        "entry": entry,
+        "is_all": deleted == entry.name,
+        "versions": catalog.count(connection, catalog.named(entry.name)) if entry.name else 1,
+        "evaluations": EVALUATIONS.count(connection, made_from(EVALUATIONS, **{catalog.noun: deleted})),
+    }

@@ -29,7 +29,8 @@ from oddsmith.service.db.naming import Origin, sources
 from oddsmith.service.db.references import is_name
 from oddsmith.service.drift.schemas import DriftHeadline
 from oddsmith.service.evaluations.schemas import ConfusionMatrix, Kind, Metric
-from oddsmith.service.jobs.queue import UNFINISHED, Job
+from oddsmith.service.jobs import queue
+from oddsmith.service.jobs.queue import Job
 from oddsmith.service.models.schemas import GateResult
 from oddsmith.service.pages.particulars import differences, in_words
 from oddsmith.service.web.schemas import NamedResource, Reply, Resource
@@ -201,9 +202,8 @@ def drift_checks(connection: Connection, model: str, number: int, size: int) -> 
 
 
 def jobs(connection: Connection, number: int, size: int, *, unfinished: bool = False) -> ListPage[Job]:
-    query = sa.select(tables.jobs).where(tables.jobs.c.status.in_(UNFINISHED) if unfinished else sa.true())
-    rows, total = newest_first(connection, tables.jobs, query, size, (number - 1) * size)
-    return ListPage([Job.model_validate(dict(row)) for row in rows], total, number, size)
+    found = queue.page(connection, size, (number - 1) * size, unfinished=unfinished)
+    return ListPage(found.items, found.total, number, size)
 
 
 def references(connection: Connection, *made: object) -> dict[str | None, Origin]:

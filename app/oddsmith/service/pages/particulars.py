@@ -147,8 +147,8 @@ def _rule(decision: Fields) -> str:
         case {"rule": "min_confidence", "confidence": confidence}:
             return f"hands off below {confidence:.6g}"
         case {"rule": "min_loss", "loss": loss}:
-            costs = (cost for own in loss.values() for cost in own.values())
-            written = _value(list(dict.fromkeys(costs)) or decision.get("default_loss"))
+            costs = [*(cost for own in loss.values() for cost in own.values()), decision.get("default_loss")]
+            written = _value([cost for cost in dict.fromkeys(costs) if cost is not None])
             return f"with costs {written}{' and a hand-off' if decision.get('actions') else ''}"
         case {"threshold": float(cut)}:
             return f"threshold {cut:.6g}"

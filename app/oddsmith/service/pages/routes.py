@@ -9,7 +9,7 @@ from oddsmith.errors import NotFoundError, quoted
 from oddsmith.service.db.catalog import CATALOGS, DATASETS, DRIFT_CHECKS, MODELS
 from oddsmith.service.db.naming import sources
 from oddsmith.service.jobs import queue
-from oddsmith.service.pages import dataset, deleting, evaluation, listing, model, upkeep
+from oddsmith.service.pages import dataset, deleting, evaluation, listing, model, overview, upkeep
 from oddsmith.service.pages.listing import LONG_LIST, SHORT_LIST, PageNumber
 from oddsmith.service.pages.rendering import Visit, render_page
 from oddsmith.service.pages.uploading import UPLOAD_OPTIONS, EarlierUpload, name_for
@@ -18,7 +18,7 @@ from oddsmith.service.web.offloading import heavy_read
 
 router = APIRouter(include_in_schema=False)
 # This module's router comes last, since it answers every other path under /ui.
-ROUTERS = (dataset.router, model.router, upkeep.router, evaluation.router, deleting.router, router)
+ROUTERS = (*(each.router for each in (dataset, overview, model, upkeep, evaluation, deleting)), router)
 
 
 @router.get("/")

@@ -84,7 +84,10 @@ def start_recording(database: Database, name: str, request: RecordingRequest) ->
         "further_columns": further or None,
     }
     with database.write() as connection:
-        MODELS.find_for_update(connection, name)
+        target = Version(MODELS.find_for_update(connection, name)).target
+        if request.id_column is not None and find_name(request.id_column, [target]):
+            detail = f'"id_column" is the target, {quoted(target)}. Name a column that identifies each row.'
+            raise InvalidInputError("invalid_request", detail)
         if not connection.execute(
             recordings.update().where(recordings.c.name == name).values(values)
         ).rowcount:
