@@ -25,9 +25,7 @@ from oddsmith.classifier.task.subjects import read_groups
 from oddsmith.classifier.task.targets import choose_positive, read_labels
 from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.task.time_order import read_times
-from oddsmith.classifier.task.unlabelled import (
-    with_pool,
-)
+from oddsmith.classifier.task.unlabelled import with_pool
 from oddsmith.embedding.source import EncoderId, EncoderSource
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.errors import quoted

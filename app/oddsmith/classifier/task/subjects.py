@@ -84,7 +84,7 @@ def _may_hold_subjects(column: Column) -> bool:
         return (column.whole and not is_measurement(column)) or is_subject_id(column.name)
     if not type_of(column).is_string:
         return False
-    levels = [each.level for each in profile.top_levels or ()]
+    levels = column.top_levels
     if column.name.lower() == "subject":
         return bool(levels) and all(map(_SUBJECT_CODE.fullmatch, levels))
     are_codes = bool(levels) and all(" " not in level and any(map(str.isdigit, level)) for level in levels)

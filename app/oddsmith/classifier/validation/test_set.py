@@ -10,6 +10,7 @@ from oddsmith.classifier.inference.scoring import Scoring
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.checks import missing_target
+from oddsmith.classifier.task.subjects import read_groups
 from oddsmith.classifier.task.targets import MAX_CLASSES, read_labels
 from oddsmith.classifier.validation.held_out import ValidationResult
 from oddsmith.classifier.validation.weighting import filled_column, read_weights
@@ -73,7 +74,7 @@ def _groups(table: Table, name: str | None, rows: Ints) -> Ints | None:
     """Return the groups of these rows, or None if no two share one, since they are then independent."""
     if (column := filled_column(table, name)) is None:
         return None
-    codes = read_labels(table, column.name, most=None).codes[rows]
+    codes = read_groups(table, column)[rows]
     return codes if np.bincount(codes + 1)[1:].max(initial=0) > 1 else None
 
 

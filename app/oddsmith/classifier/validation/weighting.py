@@ -11,7 +11,7 @@ from oddsmith.classifier.task.checks import require_weights
 from oddsmith.classifier.task.frequency_tables import observation_weight
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.metrics.experiment import Outcomes
-from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.errors import InvalidInputError, advising, quoted
 from oddsmith.tabular.names import find_name
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.levels import has_no_type_yet
@@ -38,10 +38,8 @@ def read_weights(
     labels = np.full(sum(table.partition_sizes), -1, np.int32)
     labels[outcomes.rows] = outcomes.actual
     weights = np.where(labels < 0, 0, read_numbers(table, column))
-    try:
+    with advising(_OTHERWISE, ["invalid_cell"]):
         require_weights(weights, column)
-    except InvalidInputError as error:
-        raise InvalidInputError(error.code, f"{error.detail} {_OTHERWISE}") from None
     unit = observation_weight(table, labels, weights, features, {target, column.name})
     return with_weights(outcomes, weights, column, unit)
 
