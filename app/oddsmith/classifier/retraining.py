@@ -14,7 +14,7 @@ from oddsmith.classifier.selection.out_of_fold import OutOfFold
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.duplicates import with_duplicates_together
 from oddsmith.classifier.task.opening import open_task
-from oddsmith.classifier.task.recency import oldest_first, with_recency
+from oddsmith.classifier.task.recency import with_recency
 from oddsmith.classifier.task.targets import read_labels
 from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.training import fit_task, train
@@ -22,6 +22,7 @@ from oddsmith.classifier.updating import PRIORS_LAPSED
 from oddsmith.engine.arrays import Bools
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.progress import Progress, no_progress, stages
+from oddsmith.engine.resampling import in_time_order
 from oddsmith.errors import DataWarning, InvalidInputError
 
 # Half-lives are compared on a fifth of the new rows, within these bounds. More rows would hide a recent
@@ -69,7 +70,7 @@ def choose_half_life(
     task = open_task(table, recipe, inherited_positive=parent.positive_class, encoder=parent.encoder)
     if task.recipe.has_inner_splits:
         task = with_duplicates_together(task)
-    rows = oldest_first(task.labels, task.times)
+    rows = in_time_order(task.labels, task.times)
     minority = 1 - np.bincount(task.labels[rows]).max() / len(rows)
     stretch = max(1, round(_USUAL_MINORITY / minority))
     fewest, most, shortest = (stretch * each for each in (*_TESTED_ROWS, _SHORTEST_HALF_LIFE))

@@ -9,16 +9,11 @@ from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.task.time_order import read_times
 from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.resampling import in_time_order
 
 # Rows older than this many half-lives have a millionth of the total weight. They get none, so that a fit's
 # samples are not spent on them.
 MOST_HALF_LIVES = 20
-
-
-def oldest_first(labels: Ints, times: Floats | None) -> Ints:
-    """Return the numbers of the labelled rows in the order of their times, or else of the table."""
-    rows = np.flatnonzero(labels >= 0)
-    return rows if times is None else rows[np.argsort(times[rows], kind="stable")]
 
 
 def recency_weights(labels: Ints, times: Floats | None, half_life: float) -> Floats:
@@ -28,7 +23,7 @@ def recency_weights(labels: Ints, times: Floats | None, half_life: float) -> Flo
 
     labels, times: (rows,).
     """
-    rows = oldest_first(labels, times)[::-1]
+    rows = in_time_order(labels, times)[::-1]
     halvings = np.arange(len(rows)) / half_life
     halvings[halvings > MOST_HALF_LIVES] = np.inf
     _, newest = np.unique(labels[rows], return_index=True)

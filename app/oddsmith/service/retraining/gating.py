@@ -8,11 +8,11 @@ import numpy as np
 
 from oddsmith.classifier.leakage.overlap import HashedTable, hash_main_texts
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.task.recency import oldest_first
 from oddsmith.classifier.task.time_order import read_times
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.metrics.catalogue import AUC
 from oddsmith.engine.progress import Progress
+from oddsmith.engine.resampling import in_time_order
 from oddsmith.errors import DataWarning, InvalidInputError
 from oddsmith.service.compute.tables import open_table
 from oddsmith.service.datasets.storage import StoredDataset
@@ -133,7 +133,7 @@ def _newest_unlearned(
     for each in learned:
         with open_table(each, attempt.settings) as table:
             is_new &= rows.rows_beyond(HashedTable.of(table, classifier))
-    new = oldest_first(np.where(is_new, rows.labels, -1), times)
+    new = in_time_order(np.where(is_new, rows.labels, -1), times)
     if not len(new):
         detail = "There is nothing new to learn, or for a gate to test on. Try again with more rows."
         raise InvalidInputError("too_few_outcomes", detail)
