@@ -86,6 +86,30 @@ def test_an_outage_keeps_what_was_current_and_brings_nothing_back(database, monk
     asyncio.run(use())
 
 
+def test_a_name_whose_model_was_loading_during_a_pruning_is_served_in_an_outage(database, monkeypatch):
+    live, is_loading, may_load = add(database, CLASSIFIER), threading.Event(), threading.Event()
+    read_packed = caching.read_packed
+
+    def read_when_told(*arguments):
+        is_loading.set()
+        may_load.wait(60)
+        return read_packed(*arguments)
+
+    monkeypatch.setattr(caching, "read_packed", read_when_told)
+
+    async def use():
+        cache = new_cache(database, 2**30)
+        first = asyncio.create_task(cache.get("m"))
+        await asyncio.to_thread(is_loading.wait, 60)
+        await cache._prune()
+        may_load.set()
+        await first
+        cut_off(database, monkeypatch)
+        return await cache.get("m")
+
+    assert asyncio.run(use()).id == live.id
+
+
 def test_a_deleted_model_leaves_the_request_workers_too(database, monkeypatch):
     monkeypatch.setattr(caching, "TTL_SECONDS", 0.01)
     doomed, kept = add(database, CLASSIFIER), add(database, CLASSIFIER)

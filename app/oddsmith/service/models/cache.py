@@ -163,12 +163,15 @@ class ModelCache:
             self._workers.tell_idle(keep_only, frozenset(self._models))
 
     async def _prune(self) -> None:
-        loaded, resolutions = list(self._models), self._resolutions.copy()
+        loaded, resolutions = set(self._models), self._resolutions.copy()
         is_live = await self._ask(MODELS.liveness, loaded) if loaded else {}
-        for model_id in set(loaded) - is_live.keys():
+        for model_id in loaded - is_live.keys():
             self._models.pop(model_id, None)
         for ref, resolution in resolutions.items():
-            is_outdated = is_name(ref) and not is_live.get(resolution.model_id)
+            # A model that is still loading was not asked about. It is judged once it has loaded.
+            is_outdated = (
+                is_name(ref) and resolution.model_id in loaded and not is_live.get(resolution.model_id)
+            )
             if is_outdated and self._resolutions.get(ref) is resolution:
                 del self._resolutions[ref]
 
